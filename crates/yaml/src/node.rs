@@ -1,0 +1,79 @@
+//! A document as a tree that borrows from its text.
+
+use std::borrow::Cow;
+
+use crate::reader::Reader;
+use crate::{Error, Position};
+
+/// A value, with aliases and merge keys already expanded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node<'a> {
+    /// Where the value starts or, inside a mapping, where its key does.
+    pub position: Position,
+    /// The value.
+    pub data: Data<'a>,
+}
+
+/// The content of a [`Node`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data<'a> {
+    /// `null`, `~` or nothing.
+    Null,
+    /// `true`, `yes`, `on` and their opposites.
+    Bool(bool),
+    /// An integer.
+    Int(i64),
+    /// An integer too large for `Int`.
+    Uint(u64),
+    /// Any other finite number.
+    Float(f64),
+    /// A string.
+    String(Cow<'a, str>),
+    /// A sequence.
+    List(Vec<Node<'a>>),
+    /// A mapping, in the order written. Of entries with the same key, the last one counts.
+    Map(Vec<(Cow<'a, str>, Node<'a>)>),
+}
+
+impl<'a> Node<'a> {
+    /// Reads the first value and, as Helm does, nothing after it: not even text that [`crate::parse`] would refuse.
+    pub fn parse(text: &'a str) -> Result<Self, Error> {
+        Ok(Reader::new(text)?.document()?.unwrap_or(Self { position: Position::START, data: Data::Null }))
+    }
+
+    /// Reads every document.
+    pub fn parse_all(text: &'a str) -> Result<Vec<Self>, Error> {
+        let mut reader = Reader::new(text)?;
+        std::iter::from_fn(|| reader.document().transpose()).collect()
+    }
+
+    /// The value of a mapping's key, or the item of a list with this index.
+    pub fn child(&self, name: &str) -> Option<&Self> {
+        match &self.data {
+            Data::Map(entries) => entries.iter().rfind(|(key, _)| key == name).map(|(_, value)| value),
+            Data::List(items) => items.get(name.parse::<usize>().ok()?),
+            _ => None,
+        }
+    }
+
+    /// What a field of type string receives from this value: numbers and booleans are spelled out.
+    pub fn as_text(&self) -> Option<Cow<'_, str>> {
+        match &self.data {
+            Data::String(text) => Some(Cow::Borrowed(text)),
+            other => other.spelled().map(Cow::Owned),
+        }
+    }
+}
+
+impl Data<'_> {
+    /// A number or boolean as a string. Kubernetes rounds fractions to single precision here.
+    pub(crate) fn spelled(&self) -> Option<String> {
+        match *self {
+            Self::Bool(value) => Some(value.to_string()),
+            Self::Int(value) => Some(value.to_string()),
+            Self::Uint(value) => Some(value.to_string()),
+            Self::Float(value) => Some(crate::scalar::format_single(value as f32)),
+            _ => None,
+        }
+    }
+}

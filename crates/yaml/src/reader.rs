@@ -1,0 +1,166 @@
+//! Builds trees from events: keys, merges, aliases and the limits on them.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::events::{AnchorId, Event, Events, Scalar, Typing};
+use crate::{Data, Error, ErrorKind, Node, Position, scalar, text};
+
+/// How deeply collections may nest, aliases included.
+pub const MAX_DEPTH: usize = 256;
+/// How much memory the copies made for anchors and aliases may take, in one text.
+pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+
+type Entries<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
+
+pub(crate) struct Reader<'a> {
+    events: Events<'a>,
+    anchors: BTreeMap<AnchorId, Data<'a>>,
+    copied_bytes: usize,
+    /// Collected only for a caller who asks.
+    duplicates: Option<Vec<(String, Position)>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(text: &'a str) -> Result<Self, Error> {
+        text::check_characters(text)?;
+        let events = Events::new(text.strip_prefix('\u{FEFF}').unwrap_or(text));
+        Ok(Self { events, anchors: BTreeMap::new(), copied_bytes: 0, duplicates: None })
+    }
+
+    /// Reads up to the end of the next document's value.
+    pub(crate) fn document(&mut self) -> Result<Option<Node<'a>>, Error> {
+        if !matches!(self.events.next()?.0, Event::DocumentStart) {
+            return Ok(None);
+        }
+        let (event, position) = self.events.next()?;
+        self.value(event, position, 0).map(Some)
+    }
+
+    /// Fails if anything but another document follows the value just read.
+    pub(crate) fn finish_document(&mut self) -> Result<(), Error> {
+        self.events.next().map(drop)
+    }
+
+    pub(crate) fn duplicate_keys(mut self) -> Vec<(String, Position)> {
+        self.duplicates = Some(Vec::new());
+        while let Ok(Some(_)) = self.document() {}
+        self.duplicates.unwrap_or_default()
+    }
+
+    fn value(&mut self, event: Event<'a>, position: Position, depth: usize) -> Result<Node<'a>, Error> {
+        match self.data(event, position, depth)? {
+            Data::Float(number) if !number.is_finite() => Err(ErrorKind::NotFinite.at(position)),
+            data => Ok(Node { position, data }),
+        }
+    }
+
+    fn data(&mut self, event: Event<'a>, position: Position, depth: usize) -> Result<Data<'a>, Error> {
+        let (data, anchor) = match event {
+            Event::Scalar(value, anchor) => (scalar::read(value).map_err(|kind| kind.at(position))?, anchor),
+            Event::ListStart(_) | Event::MapStart(_) if depth >= MAX_DEPTH => {
+                return Err(ErrorKind::TooDeep.at(position));
+            }
+            Event::ListStart(anchor) => (self.list(depth + 1)?, anchor),
+            Event::MapStart(anchor) => (self.map(depth + 1)?, anchor),
+            Event::Alias(anchor) => {
+                // The parser knows the anchor, so if we do not, its node is still being read.
+                let data = self.anchors.get(&anchor).ok_or(ErrorKind::RecursiveAlias.at(position))?;
+                return copy(data, depth, &mut self.copied_bytes).map_err(|kind| kind.at(position));
+            }
+            Event::DocumentStart | Event::CollectionEnd | Event::End => {
+                return Err(ErrorKind::Syntax("expected a value".into()).at(position));
+            }
+        };
+        if let Some(anchor) = anchor {
+            let kept = copy(&data, depth, &mut self.copied_bytes).map_err(|kind| kind.at(position))?;
+            self.anchors.insert(anchor, kept);
+        }
+        Ok(data)
+    }
+
+    fn list(&mut self, depth: usize) -> Result<Data<'a>, Error> {
+        let mut items = Vec::new();
+        loop {
+            match self.events.next()? {
+                (Event::CollectionEnd, _) => return Ok(Data::List(items)),
+                (event, position) => items.push(self.value(event, position, depth)?),
+            }
+        }
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Data<'a>, Error> {
+        let mut entries = Entries::new();
+        let mut seen = BTreeSet::new();
+        loop {
+            let (event, position) = self.events.next()?;
+            let key = match event {
+                Event::CollectionEnd => return Ok(Data::Map(entries)),
+                Event::Scalar(scalar, _) if is_merge_key(&scalar) => None,
+                event => Some(key(self.data(event, position, depth)?).ok_or(ErrorKind::UnsupportedKey.at(position))?),
+            };
+            let (event, value_position) = self.events.next()?;
+            let data = self.value(event, value_position, depth)?.data;
+            let Some(key) = key else {
+                merge(&mut entries, data).map_err(|kind| kind.at(value_position))?;
+                continue;
+            };
+            if let Some(duplicates) = &mut self.duplicates
+                && !seen.insert(key.clone())
+            {
+                duplicates.push((key.to_string(), position));
+            }
+            entries.push((key, Node { position, data }));
+        }
+    }
+}
+
+fn is_merge_key(scalar: &Scalar) -> bool {
+    scalar.text == "<<"
+        && match &scalar.typing {
+            Typing::Inferred => true,
+            Typing::Tagged(tag) => &**tag == "merge",
+            Typing::String => false,
+        }
+}
+
+fn key(data: Data<'_>) -> Option<Cow<'_, str>> {
+    match data {
+        Data::String(text) => Some(text),
+        Data::Uint(_) => None,
+        other => other.spelled().map(Cow::Owned),
+    }
+}
+
+/// Unlike the specification, Kubernetes lets a merge override the keys written before it.
+fn merge<'a>(entries: &mut Entries<'a>, source: Data<'a>) -> Result<(), ErrorKind> {
+    let sources = match source {
+        Data::List(items) => items.into_iter().rev().map(|item| item.data).collect(),
+        single => vec![single],
+    };
+    for source in sources {
+        let Data::Map(merged) = source else { return Err(ErrorKind::InvalidMerge) };
+        entries.extend(merged);
+    }
+    Ok(())
+}
+
+/// Copies a value for use at `depth`, if the limits allow it.
+fn copy<'a>(data: &Data<'a>, depth: usize, copied_bytes: &mut usize) -> Result<Data<'a>, ErrorKind> {
+    charge(data, depth, copied_bytes).map(|()| data.clone())
+}
+
+fn charge(data: &Data, depth: usize, total: &mut usize) -> Result<(), ErrorKind> {
+    *total += size_of::<Node>();
+    match data {
+        Data::List(_) | Data::Map(_) if depth >= MAX_DEPTH => return Err(ErrorKind::TooDeep),
+        Data::List(items) => items.iter().try_for_each(|item| charge(&item.data, depth + 1, total))?,
+        Data::Map(entries) => entries.iter().try_for_each(|(key, value)| {
+            *total += size_of::<Cow<str>>() + key.len();
+            charge(&value.data, depth + 1, total)
+        })?,
+        Data::String(text) => *total += text.len(),
+        _ => {}
+    }
+    if *total > MAX_ALIAS_BYTES { Err(ErrorKind::TooManyAliases) } else { Ok(()) }
+}
