@@ -1,0 +1,109 @@
+//! The `moorline:` key of fleet.yaml.
+//!
+//! Fleet's CRDs would prune it from a Bundle, so it travels among the bundle's files. That also makes it part of the
+//! content's digest. No file of the user's can collide with it, because a scan leaves out names that start with a dot.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::BundleResource;
+use crate::store::{FormatError, from_versioned, to_versioned};
+
+records! {
+    /// Options that only moorline reads.
+    pub struct Extensions {
+        /// Settles who owns fields that both git and a controller write.
+        pub fields: Vec<FieldRule>,
+        /// Objects of held kinds that may be deleted without approval.
+        pub prune: Vec<ObjectMatch>,
+        /// Readiness rules for kinds that need their own.
+        pub health: Vec<HealthRule>,
+    }
+
+    /// Picks objects. A part that is left out matches anything.
+    pub struct ObjectMatch {
+        /// The objects' API version.
+        pub api_version: String,
+        /// The objects' kind.
+        pub kind: String,
+        /// The objects' namespace.
+        pub namespace: String,
+        /// The objects' name.
+        pub name: String,
+    }
+
+    /// Says who owns a field.
+    pub struct FieldRule [objects: ObjectMatch] {
+        /// A JSON pointer, in which `*` matches any key or item.
+        pub path: String,
+        /// Whose value stands. Required.
+        pub owner: Option<FieldOwner>,
+    }
+
+    /// Judges a kind's readiness with CEL expressions.
+    pub struct HealthRule {
+        /// The kind's API version. Any unless set.
+        pub api_version: String,
+        /// The kind.
+        pub kind: String,
+        /// True when the object is ready.
+        pub ready: String,
+        /// True when the object has failed.
+        pub failed: String,
+        /// Text that explains the object's state.
+        pub message: String,
+    }
+}
+
+/// Whose value of a field stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum FieldOwner {
+    /// The repository's, however often it is changed.
+    Git,
+    /// Whatever is written in the cluster.
+    Cluster,
+}
+
+impl Extensions {
+    /// The name of the file that carries them.
+    pub const FILE: &str = ".moorline.json";
+
+    /// The file to add to the bundle, unless there is nothing to say.
+    pub fn to_resource(&self) -> Option<BundleResource> {
+        (*self != Self::default()).then(|| BundleResource::new(Self::FILE, to_versioned(self).as_bytes()))
+    }
+
+    /// Reads the bytes of [`Self::FILE`].
+    pub fn from_file(bytes: &[u8]) -> Result<Self, FormatError> {
+        from_versioned(bytes)
+    }
+
+    /// Finds them among a bundle's files.
+    pub fn from_resources(resources: &[BundleResource]) -> Result<Self, FormatError> {
+        let file = resources.iter().find(|resource| resource.name == Self::FILE);
+        file.map_or_else(|| Ok(Self::default()), |file| Self::from_file(&file.bytes()?))
+    }
+
+    /// What the rules lack, each with its place in fleet.yaml.
+    pub fn problems(&self) -> Vec<String> {
+        let mut problems = Vec::new();
+        let mut require = |present: bool, list: &str, index: usize, what: &str| {
+            if !present {
+                problems.push(format!("moorline.{list}[{index}] needs {what}"));
+            }
+        };
+        for (index, rule) in self.fields.iter().enumerate() {
+            require(rule.path.starts_with('/'), "fields", index, "a path that starts with /");
+            require(rule.owner.is_some(), "fields", index, "an owner: git or cluster");
+        }
+        for (index, rule) in self.prune.iter().enumerate() {
+            require(!rule.kind.is_empty(), "prune", index, "a kind");
+        }
+        for (index, rule) in self.health.iter().enumerate() {
+            require(!rule.kind.is_empty(), "health", index, "a kind");
+            require(!rule.ready.is_empty(), "health", index, "a ready expression");
+        }
+        problems
+    }
+}

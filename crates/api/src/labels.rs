@@ -1,0 +1,40 @@
+//! The names of labels, annotations and finalizers.
+
+use crate::ObjectMeta;
+
+/// On a Bundle and its deployments: the GitRepo it came from.
+pub const REPO_NAME: &str = "fleet.cattle.io/repo-name";
+/// On a Bundle: the commit last scanned. On a deployment: the commit that brought its revision.
+pub const COMMIT: &str = "fleet.cattle.io/commit";
+/// On a Bundle and its deployments: the HelmOp it came from.
+pub const HELM_OP_NAME: &str = "fleet.cattle.io/fleet-helm-name";
+/// On a deployment: its Bundle's name.
+pub const BUNDLE_NAME: &str = "fleet.cattle.io/bundle-name";
+/// On a deployment: its Bundle's namespace.
+pub const BUNDLE_NAMESPACE: &str = "fleet.cattle.io/bundle-namespace";
+/// A label on a deployment and an annotation on its namespace: the Cluster's name.
+pub const CLUSTER: &str = "fleet.cattle.io/cluster";
+/// A label on a deployment and an annotation on its namespace: the Cluster's namespace.
+pub const CLUSTER_NAMESPACE: &str = "fleet.cattle.io/cluster-namespace";
+/// On a deployment: its Content.
+pub const CONTENT_NAME: &str = "fleet.cattle.io/content-name";
+/// "true" on deployments and on clusters' namespaces.
+pub const MANAGED: &str = "fleet.cattle.io/managed";
+/// The shard that serves a resource. Bundles and deployments inherit it.
+pub const SHARD: &str = "fleet.cattle.io/shard-ref";
+/// On a Cluster: a second name that `clusterName` matches.
+pub const CLUSTER_DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
+
+/// On a Content or Secret of the [store](crate::store): its format.
+pub const STORE: &str = "moorline.dev/store";
+/// An annotation on a deployment: a [`Removal`](crate::Removal).
+pub const REMOVAL: &str = "moorline.dev/removal";
+/// An annotation on a deployment: held objects that may be deleted.
+pub const APPROVAL: &str = "moorline.dev/approval";
+/// Keeps a GitRepo or a hand-written Bundle until its removal orders are written.
+pub const FINALIZER: &str = "moorline.dev/order-removal";
+
+/// The value of a label; empty if it is absent.
+pub fn get<'a>(metadata: &'a ObjectMeta, key: &str) -> &'a str {
+    metadata.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str)
+}

@@ -1,0 +1,49 @@
+//! The `fleet.cattle.io/v1alpha1` resources, fleet.yaml, and the contract between the hub and its agents.
+//!
+//! Every field here is one that Fleet's own CRDs keep. What moorline adds travels in a bundle's files
+//! ([`Extensions`]), in annotations ([`Removal`], approvals) and in conditions.
+
+#[macro_use]
+mod macros;
+
+mod bundle;
+mod cluster;
+mod condition;
+mod deployment;
+mod extensions;
+mod fleet_yaml;
+mod gitrepo;
+pub mod labels;
+mod options;
+mod orders;
+mod selector;
+mod status;
+pub mod store;
+mod targets;
+
+pub use bundle::*;
+pub use cluster::*;
+pub use condition::*;
+pub use deployment::*;
+pub use extensions::*;
+pub use fleet_yaml::*;
+pub use gitrepo::*;
+pub use k8s_openapi::ByteString;
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+pub use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+pub use macros::ApiVersion;
+pub use options::*;
+pub use orders::*;
+pub use selector::*;
+pub use status::*;
+pub use targets::*;
+
+/// The API group of every resource here.
+pub const GROUP: &str = "fleet.cattle.io";
+/// The only version of [`GROUP`].
+pub const VERSION: &str = "v1alpha1";
+
+/// Labels, annotations and other maps of text.
+pub type StringMap = std::collections::BTreeMap<String, String>;
+/// Helm values.
+pub type Values = serde_json::Map<String, serde_json::Value>;

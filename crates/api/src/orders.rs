@@ -1,0 +1,126 @@
+//! What the hub and its operators ask of an agent, beyond a BundleDeployment's spec.
+//!
+//! Both travel as annotations, which do not raise `metadata.generation`.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{from_versioned, to_versioned};
+use crate::{BundleDeployment, ModifiedStatus, ObjectRef, labels};
+
+/// An order to uninstall, written because the user's intent changed. Nothing else lets an agent uninstall.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    /// Tells this order from an earlier one that was withdrawn.
+    pub id: String,
+    /// What the user did.
+    pub reason: String,
+}
+
+impl Removal {
+    /// The value of the annotation [`labels::REMOVAL`].
+    pub fn to_annotation(&self) -> String {
+        to_versioned(self)
+    }
+
+    /// What the agent writes to `status.appliedDeploymentID` once nothing is left to remove or to approve.
+    pub fn receipt(&self) -> String {
+        format!("removed:{}", self.id)
+    }
+}
+
+/// An operator's leave to delete held objects.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Approval {
+    /// The revision or removal under which the objects were held. Under any other, the approval is void.
+    occasion: String,
+    objects: Vec<ObjectRef>,
+}
+
+impl ModifiedStatus {
+    /// The entry for an object that is held until approved.
+    pub fn held(object: ObjectRef) -> Self {
+        Self { object, delete: true, exist: true, ..Self::default() }
+    }
+
+    /// Whether this is such an entry.
+    pub fn is_held(&self) -> bool {
+        self.delete && self.exist
+    }
+}
+
+impl BundleDeployment {
+    /// The order to uninstall, if there is one. An unreadable order is none.
+    pub fn removal(&self) -> Option<Removal> {
+        self.annotation(labels::REMOVAL)
+    }
+
+    /// Whether the agent has carried the current order out.
+    pub fn is_removed(&self) -> bool {
+        self.removal().is_some_and(|order| order.receipt() == self.status.applied_deployment_id)
+    }
+
+    /// The objects that the agent reports as held.
+    pub fn held(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.status.modified_status.iter().filter(|entry| entry.is_held()).map(|entry| &entry.object)
+    }
+
+    /// The value of the annotation [`labels::APPROVAL`] that lets these objects go.
+    pub fn approval_of(&self, objects: Vec<ObjectRef>) -> String {
+        to_versioned(&Approval { occasion: self.occasion(), objects })
+    }
+
+    /// The held objects that may be deleted now.
+    pub fn approved(&self) -> Vec<ObjectRef> {
+        let approval = self.annotation::<Approval>(labels::APPROVAL);
+        approval
+            .filter(|approval| approval.occasion == self.occasion())
+            .map(|approval| approval.objects)
+            .unwrap_or_default()
+    }
+
+    fn occasion(&self) -> String {
+        self.removal().map_or_else(|| self.spec.deployment_id.clone(), |order| order.receipt())
+    }
+
+    fn annotation<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        from_versioned(self.metadata.annotations.as_ref()?.get(key)?.as_bytes()).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::ResourceExt;
+
+    use super::*;
+
+    fn order(deployment: &mut BundleDeployment, id: &str) -> Removal {
+        let order = Removal { id: id.into(), reason: "gone".into() };
+        deployment.annotations_mut().insert(labels::REMOVAL.into(), order.to_annotation());
+        order
+    }
+
+    #[test]
+    fn a_receipt_answers_only_its_own_order() {
+        let mut deployment = BundleDeployment::default();
+        deployment.status.applied_deployment_id = order(&mut deployment, "1").receipt();
+        assert!(deployment.is_removed());
+        order(&mut deployment, "2");
+        assert!(!deployment.is_removed());
+    }
+
+    #[test]
+    fn an_approval_does_not_outlive_its_occasion() {
+        let mut deployment = BundleDeployment::default();
+        let claim = vec![ObjectRef { kind: "PersistentVolumeClaim".into(), name: "data".into(), ..Default::default() }];
+        let approval = deployment.approval_of(claim.clone());
+        deployment.annotations_mut().insert(labels::APPROVAL.into(), approval);
+        assert_eq!(deployment.approved(), claim);
+
+        let mut next = deployment.clone();
+        next.spec.deployment_id = "next".into();
+        assert_eq!(next.approved(), []);
+        order(&mut deployment, "1");
+        assert_eq!(deployment.approved(), []);
+    }
+}

@@ -1,0 +1,101 @@
+//! Kubernetes label selectors.
+
+use crate::StringMap;
+
+records! {
+    /// Selects objects by their labels. An empty selector selects everything.
+    pub struct LabelSelector {
+        /// Labels that must be present with these values.
+        pub match_labels: StringMap,
+        /// Further tests, all of which must hold.
+        pub match_expressions: Vec<Requirement>,
+    }
+
+    /// A test of one label.
+    pub struct Requirement {
+        /// The label's key.
+        pub key: String,
+        /// In, NotIn, Exists or DoesNotExist.
+        pub operator: String,
+        /// The values for In and NotIn.
+        pub values: Vec<String>,
+    }
+}
+
+/// Why a selector means nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectorError {
+    /// The operator is none of the four.
+    #[error("selector operator {0:?} is not one of In, NotIn, Exists and DoesNotExist")]
+    UnknownOperator(String),
+    /// In or NotIn has no values.
+    #[error("selector on {0:?} needs at least one value")]
+    MissingValues(String),
+    /// Exists or DoesNotExist has values.
+    #[error("selector on {0:?} takes no values")]
+    UnexpectedValues(String),
+    /// An expression names no label.
+    #[error("selector expression has no key")]
+    MissingKey,
+}
+
+impl LabelSelector {
+    /// Whether these labels are selected. An invalid selector selects nothing, so [`Self::validate`] first
+    /// wherever not being selected has consequences.
+    pub fn matches(&self, labels: &StringMap) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|test| test.evaluate(labels) == Ok(true))
+    }
+
+    /// Checks every expression.
+    pub fn validate(&self) -> Result<(), SelectorError> {
+        self.match_expressions.iter().try_for_each(|test| test.evaluate(&StringMap::new()).map(drop))
+    }
+}
+
+impl Requirement {
+    fn evaluate(&self, labels: &StringMap) -> Result<bool, SelectorError> {
+        let value = labels.get(&self.key);
+        let listed = value.is_some_and(|value| self.values.contains(value));
+        match (self.operator.as_str(), self.values.is_empty()) {
+            _ if self.key.is_empty() => Err(SelectorError::MissingKey),
+            ("In", false) => Ok(listed),
+            ("NotIn", false) => Ok(!listed),
+            ("Exists", true) => Ok(value.is_some()),
+            ("DoesNotExist", true) => Ok(value.is_none()),
+            ("In" | "NotIn", true) => Err(SelectorError::MissingValues(self.key.clone())),
+            ("Exists" | "DoesNotExist", false) => Err(SelectorError::UnexpectedValues(self.key.clone())),
+            _ => Err(SelectorError::UnknownOperator(self.operator.clone())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selector(key: &str, operator: &str, values: &[&str]) -> LabelSelector {
+        let values = values.iter().map(ToString::to_string).collect();
+        let test = Requirement { key: key.into(), operator: operator.into(), values };
+        LabelSelector { match_expressions: vec![test], ..Default::default() }
+    }
+
+    #[test]
+    fn operators_follow_kubernetes() {
+        let labels = StringMap::from([("env".into(), "prod".into())]);
+        assert!(LabelSelector::default().matches(&labels));
+        assert!(selector("env", "In", &["dev", "prod"]).matches(&labels));
+        assert!(!selector("env", "NotIn", &["prod"]).matches(&labels));
+        assert!(selector("zone", "NotIn", &["a"]).matches(&labels));
+        assert!(!selector("zone", "Exists", &[]).matches(&labels));
+        assert!(selector("zone", "DoesNotExist", &[]).matches(&labels));
+    }
+
+    #[test]
+    fn an_invalid_selector_is_an_error_and_selects_nothing() {
+        for bad in [selector("a", "in", &["b"]), selector("a", "NotIn", &[]), selector("a", "DoesNotExist", &["b"])] {
+            assert!(bad.validate().is_err());
+            assert!(!bad.matches(&StringMap::new()));
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! States and counts that several kinds report.
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A deployment's state, ordered from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum State {
+    /// Applied, ready and unchanged.
+    Ready,
+    /// Applied, but an object is not ready.
+    NotReady,
+    /// The cluster has no BundleDeployment yet.
+    Pending,
+    /// A newer revision waits for the rollout.
+    OutOfSync,
+    /// The cluster has drifted.
+    Modified,
+    /// The current revision has not been applied yet.
+    WaitApplied,
+    /// The current revision could not be applied.
+    ErrApplied,
+}
+
+impl State {
+    /// Every state, from best to worst.
+    pub const ALL: [Self; 7] = [
+        Self::Ready,
+        Self::NotReady,
+        Self::Pending,
+        Self::OutOfSync,
+        Self::Modified,
+        Self::WaitApplied,
+        Self::ErrApplied,
+    ];
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+/// A word that names no [`State`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not one of Ready, NotReady, Pending, OutOfSync, Modified, WaitApplied and ErrApplied")]
+pub struct UnknownState(String);
+
+impl FromStr for State {
+    type Err = UnknownState;
+
+    fn from_str(word: &str) -> Result<Self, UnknownState> {
+        Self::ALL.into_iter().find(|state| state.to_string() == word).ok_or_else(|| UnknownState(word.into()))
+    }
+}
+
+/// Deployments by state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    /// All of them.
+    pub desired_ready: i64,
+    /// Applied, ready and unchanged.
+    pub ready: i64,
+    /// With an object that is not ready.
+    pub not_ready: i64,
+    /// Not created yet.
+    pub pending: i64,
+    /// Waiting for the rollout.
+    pub out_of_sync: i64,
+    /// Drifted.
+    pub modified: i64,
+    /// Not applied yet.
+    pub wait_applied: i64,
+    /// Failing to apply.
+    pub err_applied: i64,
+    /// The worst ten that are not ready.
+    #[serde(deserialize_with = "crate::macros::or_default", skip_serializing_if = "Vec::is_empty")]
+    pub non_ready_resources: Vec<NonReadyResource>,
+}
+
+/// Objects by state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResourceCounts {
+    /// All that should exist.
+    pub desired_ready: i64,
+    /// Ready and unchanged.
+    pub ready: i64,
+    /// Not ready.
+    pub not_ready: i64,
+    /// Not applied yet.
+    pub wait_applied: i64,
+    /// Drifted.
+    pub modified: i64,
+    /// Absent from the cluster.
+    pub missing: i64,
+    /// In the cluster but no longer wanted.
+    pub orphaned: i64,
+    /// In a state that nobody can see now.
+    pub unknown: i64,
+}
+
+records! {
+    /// A deployment that is not ready.
+    pub struct NonReadyResource {
+        /// Its cluster or its bundle.
+        pub name: String,
+        /// Its state.
+        pub bundle_state: String,
+        /// Why.
+        pub message: String,
+        /// Its objects that differ from git.
+        pub modified_status: Vec<ModifiedStatus>,
+        /// Its objects that are not ready.
+        pub non_ready_status: Vec<NonReadyStatus>,
+    }
+
+    /// Names an object in a target cluster.
+    #[derive(Eq, PartialOrd, Ord, Hash)]
+    pub struct ObjectRef {
+        /// Its API version.
+        pub api_version: String,
+        /// Its kind.
+        pub kind: String,
+        /// Its namespace, if it has one.
+        pub namespace: String,
+        /// Its name.
+        pub name: String,
+    }
+
+    /// An object that differs from git.
+    pub struct ModifiedStatus [object: ObjectRef] {
+        /// It is not in the cluster, or belongs to somebody else.
+        pub missing: bool,
+        /// With `missing`: it belongs to somebody else. With `delete`: it is held until approved.
+        pub exist: bool,
+        /// It is in the cluster but no longer in git.
+        pub delete: bool,
+        /// How it differs.
+        pub patch: String,
+    }
+
+    /// An object that is not ready.
+    pub struct NonReadyStatus [object: ObjectRef] {
+        /// Its UID.
+        pub uid: String,
+        /// What is wrong.
+        pub summary: ObjectSummary,
+    }
+
+    /// What is wrong with an object.
+    pub struct ObjectSummary {
+        /// Its state in a word.
+        pub state: String,
+        /// It has failed.
+        pub error: bool,
+        /// It is on its way.
+        pub transitioning: bool,
+        /// The details.
+        pub message: Vec<String>,
+    }
+}
+
+impl fmt::Display for ObjectRef {
+    /// As kubectl would name it: `deployment.apps web/frontend`.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind.to_lowercase())?;
+        if let Some((group, _)) = self.api_version.split_once('/') {
+            write!(f, ".{group}")?;
+        }
+        let separator = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, " {}{separator}{}", self.namespace, self.name)
+    }
+}
+
+impl Summary {
+    /// How many deployments are in this state.
+    pub fn count(&self, state: State) -> i64 {
+        match state {
+            State::Ready => self.ready,
+            State::NotReady => self.not_ready,
+            State::Pending => self.pending,
+            State::OutOfSync => self.out_of_sync,
+            State::Modified => self.modified,
+            State::WaitApplied => self.wait_applied,
+            State::ErrApplied => self.err_applied,
+        }
+    }
+
+    /// Counts more deployments in this state.
+    pub fn add(&mut self, state: State, count: i64) {
+        self.desired_ready += count;
+        *match state {
+            State::Ready => &mut self.ready,
+            State::NotReady => &mut self.not_ready,
+            State::Pending => &mut self.pending,
+            State::OutOfSync => &mut self.out_of_sync,
+            State::Modified => &mut self.modified,
+            State::WaitApplied => &mut self.wait_applied,
+            State::ErrApplied => &mut self.err_applied,
+        } += count;
+    }
+
+    /// The worst state that any deployment is in.
+    pub fn worst(&self) -> State {
+        State::ALL.into_iter().rfind(|state| self.count(*state) > 0).unwrap_or(State::Ready)
+    }
+}
+
+impl ResourceCounts {
+    /// Adds `other` this many times; -1 takes it away again.
+    pub fn add(&mut self, other: &Self, times: i64) {
+        for (sum, count) in [
+            (&mut self.desired_ready, other.desired_ready),
+            (&mut self.ready, other.ready),
+            (&mut self.not_ready, other.not_ready),
+            (&mut self.wait_applied, other.wait_applied),
+            (&mut self.modified, other.modified),
+            (&mut self.missing, other.missing),
+            (&mut self.orphaned, other.orphaned),
+            (&mut self.unknown, other.unknown),
+        ] {
+            // Agents report these numbers. Wrapping stays reversible whatever they send.
+            *sum = sum.wrapping_add(count.wrapping_mul(times));
+        }
+    }
+}
