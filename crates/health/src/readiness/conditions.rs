@@ -1,0 +1,73 @@
+//! An object's `status.conditions`.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Readiness;
+use crate::json::{items, text};
+
+/// Matches a condition that has all of these keys and values.
+pub(crate) type Pattern = BTreeMap<String, String>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Condition<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) status: &'a str,
+    pub(crate) reason: &'a str,
+    pub(crate) message: &'a str,
+    pub(crate) observed_generation: Option<i64>,
+}
+
+impl<'a> Condition<'a> {
+    fn read(condition: &'a Value) -> Self {
+        Self {
+            name: text(condition, "/type"),
+            status: text(condition, "/status"),
+            reason: text(condition, "/reason"),
+            message: text(condition, "/message"),
+            observed_generation: condition["observedGeneration"].as_i64(),
+        }
+    }
+
+    /// For example `Ready is False (Pending): waiting for the issuer`.
+    pub(crate) fn describe(self) -> String {
+        let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
+        let separator = if self.message.is_empty() { "" } else { ": " };
+        format!("{} is {}{reason}{separator}{}", self.name, self.status, self.message)
+    }
+}
+
+pub(crate) struct Conditions<'a> {
+    heeded: Vec<Condition<'a>>,
+    ignored: Vec<Condition<'a>>,
+}
+
+impl<'a> Conditions<'a> {
+    pub(crate) fn of(object: &'a Value, patterns: &[Pattern]) -> Self {
+        let mut conditions = Self { heeded: Vec::new(), ignored: Vec::new() };
+        for condition in items(object, "/status/conditions") {
+            let is_ignored = patterns.iter().any(|pattern| pattern.iter().all(|(key, value)| condition[key] == *value));
+            if is_ignored { &mut conditions.ignored } else { &mut conditions.heeded }.push(Condition::read(condition));
+        }
+        conditions
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Condition<'a>> {
+        self.heeded.iter().copied()
+    }
+
+    pub(crate) fn with(&self, name: &str, status: &str) -> Option<Condition<'a>> {
+        self.iter().find(|condition| condition.name == name && condition.status == status)
+    }
+
+    /// Ready when the condition is true, or is one that the user asked to ignore.
+    pub(super) fn require(&self, name: &str) -> Readiness {
+        match self.iter().find(|condition| condition.name == name) {
+            Some(condition) if condition.status == "True" => Readiness::Ready,
+            Some(condition) => Readiness::Progressing(condition.describe()),
+            None if self.ignored.iter().any(|condition| condition.name == name) => Readiness::Ready,
+            None => Readiness::Progressing(format!("not yet {name}")),
+        }
+    }
+}
