@@ -17,7 +17,22 @@ pub(crate) fn items<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
-/// An object's API group and kind. The core group is empty.
+/// The group in an API version. The core group is empty.
+pub(crate) fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 pub(crate) fn group_and_kind(object: &Value) -> (&str, &str) {
-    (text(object, "/apiVersion").split_once('/').map_or("", |(group, _)| group), text(object, "/kind"))
+    (group_of(text(object, "/apiVersion")), text(object, "/kind"))
+}
+
+/// Somebody else's text, made fit to be part of a status message.
+pub(crate) fn one_line(text: &str) -> String {
+    const MAX_BYTES: usize = 600;
+    let mut line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() > MAX_BYTES {
+        line.truncate(line.floor_char_boundary(MAX_BYTES));
+        line.push('…');
+    }
+    line
 }

@@ -5,10 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Readiness;
-use crate::json::{items, text};
+use crate::json::{items, one_line, text};
 
 /// Matches a condition that has all of these keys and values.
 pub(crate) type Pattern = BTreeMap<String, String>;
+
+pub(crate) fn is_ignored(condition: &Value, patterns: &[Pattern]) -> bool {
+    patterns.iter().any(|pattern| pattern.iter().all(|(key, value)| condition[key] == *value))
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Condition<'a> {
@@ -34,7 +38,7 @@ impl<'a> Condition<'a> {
     pub(crate) fn describe(self) -> String {
         let reason = if self.reason.is_empty() { String::new() } else { format!(" ({})", self.reason) };
         let separator = if self.message.is_empty() { "" } else { ": " };
-        format!("{} is {}{reason}{separator}{}", self.name, self.status, self.message)
+        format!("{} is {}{reason}{separator}{}", self.name, self.status, one_line(self.message))
     }
 }
 
@@ -47,8 +51,8 @@ impl<'a> Conditions<'a> {
     pub(crate) fn of(object: &'a Value, patterns: &[Pattern]) -> Self {
         let mut conditions = Self { heeded: Vec::new(), ignored: Vec::new() };
         for condition in items(object, "/status/conditions") {
-            let is_ignored = patterns.iter().any(|pattern| pattern.iter().all(|(key, value)| condition[key] == *value));
-            if is_ignored { &mut conditions.ignored } else { &mut conditions.heeded }.push(Condition::read(condition));
+            let list = if is_ignored(condition, patterns) { &mut conditions.ignored } else { &mut conditions.heeded };
+            list.push(Condition::read(condition));
         }
         conditions
     }

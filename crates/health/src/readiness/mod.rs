@@ -9,7 +9,7 @@ mod workloads;
 
 use serde_json::Value;
 
-pub(crate) use self::conditions::{Conditions, Pattern};
+pub(crate) use self::conditions::{Conditions, Pattern, is_ignored};
 use crate::json::{group_and_kind, number, text};
 
 /// The verdict on one object.

@@ -1,0 +1,132 @@
+//! Fetches what a diagnosis needs, and no more.
+
+use serde_json::Value;
+
+use super::diagnose::suspicion;
+use crate::json::{group_and_kind, items, text};
+use crate::reader::{ReadError, Reader, collection, escape};
+use crate::rules::binds_late;
+
+const PAGE_SIZE: usize = 200;
+const MAX_PAGES: usize = 25;
+const MAX_CLAIMS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Evidence {
+    /// The object's pod that is furthest from ready.
+    pub(super) pod: Option<Value>,
+    /// That pod's claims that have no volume, by name. `None` for one that does not exist.
+    pub(super) claims: Vec<(String, Option<Value>)>,
+    /// The object is a claim, and its class binds only once a pod uses it.
+    pub(super) binds_late: bool,
+    /// About any of these, oldest first.
+    pub(super) events: Vec<Value>,
+    /// What could not be read.
+    pub(super) gap: Option<ReadError>,
+}
+
+impl Evidence {
+    pub(super) async fn gather(reader: &Reader, object: &Value) -> Self {
+        let mut evidence = Self::default();
+        evidence.gap = evidence.fill(reader, object).await.err();
+        evidence
+            .events
+            .sort_by_cached_key(|event| (last_seen(event).to_owned(), text(event, "/metadata/name").to_owned()));
+        evidence
+    }
+
+    async fn fill(&mut self, reader: &Reader, object: &Value) -> Result<(), ReadError> {
+        match group_and_kind(object) {
+            ("", "Pod") => self.pod = Some(object.clone()),
+            ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("batch", "Job")
+            | ("", "ReplicationController") => self.pod = worst_pod(reader, object).await?,
+            ("", "PersistentVolumeClaim") => {
+                let class = escape(text(object, "/spec/storageClassName"));
+                let class = reader.json(&format!("/apis/storage.k8s.io/v1/storageclasses/{class}")).await;
+                // Without the right to read the class, the claim's events tell the same.
+                self.binds_late = class.is_ok_and(|class| binds_late(&class));
+            }
+            _ => {}
+        }
+        if let Some(pod) = self.pod.as_ref().filter(|pod| text(pod, "/spec/nodeName").is_empty()) {
+            self.claims = unbound_claims(reader, pod).await?;
+        }
+        let claims = self.claims.iter().filter_map(|(_, claim)| claim.as_ref());
+        let workload = (text(object, "/kind") != "Pod").then_some(object);
+        for subject in self.pod.iter().chain(claims).chain(workload) {
+            self.events.extend(events(reader, subject).await?);
+        }
+        Ok(())
+    }
+
+    /// The events about one object, newest first.
+    pub(super) fn events_of<'a>(&'a self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
+        self.events.iter().rev().filter(|event| event["involvedObject"]["uid"] == object["metadata"]["uid"])
+    }
+}
+
+fn last_seen(event: &Value) -> &str {
+    let times = ["/series/lastObservedTime", "/lastTimestamp", "/eventTime"].map(|pointer| text(event, pointer));
+    times.into_iter().max().unwrap_or_default()
+}
+
+async fn worst_pod(reader: &Reader, workload: &Value) -> Result<Option<Value>, ReadError> {
+    let pods = collection("v1", text(workload, "/metadata/namespace"), "pods");
+    let query = format!("{pods}?labelSelector={}&limit={PAGE_SIZE}", escape(&selector(workload)));
+    let (mut worst, mut token) = (None, String::new());
+    for _ in 0..MAX_PAGES {
+        let page = reader.json(&format!("{query}&continue={}", escape(&token))).await?;
+        let own = items(&page, "/items").iter().filter(|pod| belongs_to(pod, workload));
+        // The newest of equals: it comes from the present template.
+        let ranked = own.chain(&worst).filter_map(|pod| Some((suspicion(pod)?, pod)));
+        worst = ranked
+            .max_by_key(|(rank, pod)| (*rank, text(pod, "/metadata/creationTimestamp"), text(pod, "/metadata/name")))
+            .map(|(_, pod)| pod.clone());
+        token = text(&page, "/metadata/continue").into();
+        if token.is_empty() {
+            break;
+        }
+    }
+    Ok(worst)
+}
+
+/// The equalities of a workload's selector. Ownership narrows the result down the rest of the way.
+fn selector(workload: &Value) -> String {
+    let selector = &workload["spec"]["selector"];
+    let labels = selector.get("matchLabels").unwrap_or(selector).as_object().into_iter().flatten();
+    labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))).collect::<Vec<_>>().join(",")
+}
+
+fn belongs_to(pod: &Value, workload: &Value) -> bool {
+    // A Deployment's ReplicaSet is named after it and the hash that its pods carry.
+    let replica_set =
+        format!("{}-{}", text(workload, "/metadata/name"), text(pod, "/metadata/labels/pod-template-hash"));
+    items(pod, "/metadata/ownerReferences").iter().any(|owner| {
+        owner["uid"] == workload["metadata"]["uid"]
+            || (workload["kind"] == "Deployment" && owner["name"] == *replica_set)
+    })
+}
+
+async fn unbound_claims(reader: &Reader, pod: &Value) -> Result<Vec<(String, Option<Value>)>, ReadError> {
+    let claims = collection("v1", text(pod, "/metadata/namespace"), "persistentvolumeclaims");
+    let names = items(pod, "/spec/volumes").iter().map(|volume| text(volume, "/persistentVolumeClaim/claimName"));
+    let mut unbound = Vec::new();
+    for name in names.filter(|name| !name.is_empty()).take(MAX_CLAIMS) {
+        match reader.json(&format!("{claims}/{}", escape(name))).await {
+            Ok(claim) if claim["status"]["phase"] == "Bound" => {}
+            Ok(claim) => unbound.push((name.into(), Some(claim))),
+            Err(ReadError::NotFound) => unbound.push((name.into(), None)),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(unbound)
+}
+
+async fn events(reader: &Reader, object: &Value) -> Result<Vec<Value>, ReadError> {
+    // Events about a cluster-scoped object are kept in `default`.
+    let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+    let (events, uid) = (collection("v1", namespace, "events"), escape(text(object, "/metadata/uid")));
+    let page = reader.json(&format!("{events}?fieldSelector=involvedObject.uid%3D{uid}&limit={PAGE_SIZE}")).await?;
+    Ok(items(&page, "/items").to_vec())
+}

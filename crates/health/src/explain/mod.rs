@@ -1,0 +1,49 @@
+//! From an object that is not ready, through its pods, containers and events, to the cause.
+//!
+//! What a container prints may hold a Secret's value. So no log, termination message or command's output is quoted.
+
+mod cause;
+mod container;
+mod diagnose;
+mod evidence;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+use serde_json::Value;
+
+pub use self::cause::{Cause, Exit};
+use self::evidence::Evidence;
+use crate::Readiness;
+use crate::reader::Reader;
+
+/// Why an object is not ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Explanation {
+    /// The way from the object to the cause. It starts with the object.
+    pub chain: Vec<Link>,
+    /// What is at the end of it.
+    pub cause: Cause,
+}
+
+/// One step towards a cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Link {
+    /// What was looked at, such as `Pod web/api-0`.
+    pub subject: String,
+    /// What it showed.
+    pub finding: String,
+}
+
+impl Link {
+    /// A step.
+    pub fn new(subject: impl ToString, finding: impl ToString) -> Self {
+        Self { subject: subject.to_string(), finding: finding.to_string() }
+    }
+}
+
+/// Reads what lies behind an object that is not ready. What cannot be read shortens the chain, and is noted in it.
+pub async fn explain(client: &kube::Client, object: &Value, readiness: &Readiness) -> Explanation {
+    diagnose::diagnose(object, readiness, &Evidence::gather(&Reader::new(client.clone()), object).await)
+}

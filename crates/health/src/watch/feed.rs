@@ -1,0 +1,215 @@
+//! The task behind one route. It reads the route's objects, then follows their changes, and after any failure starts
+//! again from the reading: no failure can leave it on a version that has expired.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::live::Head;
+use super::registry::{Ticket, Trouble};
+use super::route::{Filter, Route};
+use super::{PARALLEL_READS, Seen, Target, Watches};
+use crate::reader::ReadError;
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(8);
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+/// A watch that ends sooner than this has failed, however politely.
+const SHORTEST_WATCH: Duration = Duration::from_millis(500);
+/// With more objects than this to read, a list is cheaper.
+const MAX_SINGLE_READS: usize = 32;
+
+pub(super) async fn run(watches: Watches, route: Route, wake: Arc<Notify>) {
+    let mut feed = Feed { watches, route, wake, retry: FIRST_RETRY, failed_reads: 0 };
+    loop {
+        let Err(stop) = feed.follow().await;
+        feed.recover(stop).await;
+    }
+}
+
+struct Feed {
+    watches: Watches,
+    route: Route,
+    wake: Arc<Notify>,
+    retry: Duration,
+    failed_reads: u32,
+}
+
+/// Why a feed starts again.
+enum Stop {
+    /// It is time to.
+    Due,
+    /// The objects could not be read.
+    Read(ReadError),
+    /// They could, but their watch broke, expired or went silent.
+    Watch(ReadError),
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: EventType,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+impl Feed {
+    async fn follow(&mut self) -> Result<Infallible, Stop> {
+        let mut version = self.read_all().await.map_err(Stop::Read)?;
+        self.failed_reads = 0;
+        self.heard();
+        if self.route.filter == Filter::Polled {
+            let next_round = Instant::now() + POLL_INTERVAL;
+            while tokio::time::timeout_at(next_round, self.wake.notified()).await.is_ok() {
+                self.read_wanted().await?;
+            }
+            return Err(Stop::Due);
+        }
+        loop {
+            let opened = Instant::now();
+            self.watch(&mut version).await?;
+            if opened.elapsed() < SHORTEST_WATCH {
+                return Err(broken("the server ended the watch at once"));
+            }
+            self.retry = FIRST_RETRY;
+            self.heard();
+        }
+    }
+
+    /// Returns the version from which to watch.
+    async fn read_all(&self) -> Result<String, ReadError> {
+        let (mut targets, ticket) = self.watches.registry().members(&self.route);
+        let mut version = String::new();
+        if self.route.filter != Filter::Polled {
+            let listed = self.watches.0.source.list(&self.route, &targets).await;
+            if listed == Err(ReadError::NotFound) {
+                targets.iter().for_each(|target| self.record(target, Seen::Absent, Some(ticket)));
+            }
+            let found;
+            (version, found) = listed?;
+            for (target, live) in found {
+                targets.remove(&target);
+                self.record(&target, Seen::Present(live), Some(ticket));
+            }
+        }
+        self.read_each(targets, ticket).await?;
+        Ok(version)
+    }
+
+    async fn read_wanted(&self) -> Result<(), Stop> {
+        let (targets, ticket) = self.watches.registry().unread(&self.route);
+        if targets.len() > MAX_SINGLE_READS && self.route.filter == Filter::Labelled {
+            return Err(Stop::Due);
+        }
+        self.read_each(targets, ticket).await.map_err(Stop::Read)
+    }
+
+    async fn read_each(&self, targets: BTreeSet<Target>, ticket: Ticket) -> Result<(), ReadError> {
+        let mut reads = stream::iter(targets)
+            .map(|target| async move { (self.watches.0.source.get(&target).await, target) })
+            .buffer_unordered(PARALLEL_READS);
+        while let Some((seen, target)) = reads.next().await {
+            self.record(&target, seen?, Some(ticket));
+        }
+        Ok(())
+    }
+
+    /// Follows one watch to its end.
+    async fn watch(&self, version: &mut String) -> Result<(), Stop> {
+        let patience = self.watches.0.patience;
+        let overdue = Instant::now() + patience.watch + patience.request;
+        self.read_wanted().await?;
+        let mut lines = self.watches.0.source.watch(&self.route, version, patience.watch).await.map_err(Stop::Watch)?;
+        loop {
+            tokio::select! {
+                line = lines.next() => match line {
+                    Some(line) => *version = self.take(&line.map_err(broken)?).await?,
+                    None => return Ok(()),
+                },
+                () = self.wake.notified() => self.read_wanted().await?,
+                () = sleep_until(overdue) => return Err(broken("the connection has gone silent")),
+            }
+        }
+    }
+
+    /// Takes one event, and returns its version.
+    async fn take(&self, line: &str) -> Result<String, Stop> {
+        let malformed = |error: serde_json::Error| Stop::Watch(error.into());
+        let event: Event = serde_json::from_str(line).map_err(malformed)?;
+        if event.r#type == EventType::Error {
+            // An expired version is reported in this way, inside an answer that began with 200.
+            return Err(broken(event.object.get()));
+        }
+        let head: Head = serde_json::from_str(event.object.get()).map_err(malformed)?;
+        let target = head.target(&self.route.kind);
+        if event.r#type != EventType::Bookmark
+            && self.watches.registry().is_news(&self.route, &target, &head.metadata.resource_version)
+        {
+            let source = &self.watches.0.source;
+            let seen = match event.r#type {
+                // The event is the same when the object has only lost the label.
+                EventType::Deleted => source.get(&target).await.map_err(Stop::Read)?,
+                _ => Seen::Present(head.keep(target.clone(), event.object.get(), &source.label)),
+            };
+            self.record(&target, seen, None);
+        }
+        self.heard();
+        Ok(head.metadata.resource_version)
+    }
+
+    async fn recover(&mut self, stop: Stop) {
+        match stop {
+            Stop::Due => return,
+            Stop::Read(ReadError::Forbidden(_)) | Stop::Watch(ReadError::Forbidden(_)) => {
+                self.watches.update(|registry| registry.refuse(&self.route));
+            }
+            // The kind is not served, so its objects are known to be absent.
+            Stop::Read(ReadError::NotFound) => self.heard(),
+            Stop::Read(ReadError::Failed(problem)) => self.report(problem).await,
+            Stop::Watch(error) => tracing::debug!(kind = self.route.kind.name, %error, "listing again"),
+        }
+        // A subscriber that waits for a read cuts the pause short.
+        sleep(FIRST_RETRY).await;
+        let _ = timeout(self.retry - FIRST_RETRY, self.wake.notified()).await;
+        self.retry = (self.retry * 2).min(LAST_RETRY);
+    }
+
+    async fn report(&mut self, problem: String) {
+        self.failed_reads = self.failed_reads.saturating_add(1);
+        let trouble = match self.watches.0.source.outage().await {
+            Some(message) => Trouble::Cluster(message),
+            // One lost connection says nothing about the objects.
+            None if self.failed_reads == 1 => return,
+            None => Trouble::Kind(problem),
+        };
+        self.watches.registry().troubled(&self.route, trouble);
+    }
+
+    fn record(&self, target: &Target, seen: Seen, ticket: Option<Ticket>) {
+        self.watches.update(|registry| registry.record(&self.route, target, seen, ticket));
+    }
+
+    fn heard(&self) {
+        self.watches.registry().heard(&self.route);
+    }
+}
+
+fn broken(how: impl ToString) -> Stop {
+    Stop::Watch(ReadError::Failed(how.to_string()))
+}
