@@ -1,5 +1,7 @@
 //! Lays out collections, for any type that can describe itself to an [`Emitter`].
 
+use std::borrow::Cow;
+
 use crate::style::{self, Style};
 use crate::writer::{Margins, Writer};
 use crate::{MAX_DEPTH, key_order, scalar};
@@ -36,6 +38,12 @@ pub enum EmitError {
 pub trait Emit {
     /// Describes the value by calling exactly one of the emitter's methods.
     fn emit(&self, out: &mut Emitter) -> Result<(), EmitError>;
+}
+
+impl<T: Emit> Emit for &T {
+    fn emit(&self, out: &mut Emitter) -> Result<(), EmitError> {
+        T::emit(self, out)
+    }
 }
 
 /// Writes a value, with a final newline, giving up once the text is larger than `max_bytes`.
@@ -110,6 +118,13 @@ impl Emitter {
         self.word(&scalar::format_float(value))
     }
 
+    /// Writes a scalar that needs no quotes, such as a timestamp.
+    pub fn word(&mut self, word: &str) -> Result<(), EmitError> {
+        self.separate();
+        self.writer.push(word);
+        self.check_size(0)
+    }
+
     /// Writes a string, quoted if it must be.
     pub fn string(&mut self, text: &str) -> Result<(), EmitError> {
         let indent = match self.slot {
@@ -131,8 +146,8 @@ impl Emitter {
     }
 
     /// Writes a list.
-    pub fn list<T: Emit>(&mut self, items: &[T]) -> Result<(), EmitError> {
-        if items.is_empty() {
+    pub fn list(&mut self, items: impl ExactSizeIterator<Item: Emit>) -> Result<(), EmitError> {
+        if items.len() == 0 {
             return self.word("[]");
         }
         let slot = self.slot;
@@ -141,23 +156,24 @@ impl Emitter {
             Slot::AfterKey(parent) if self.layout == Layout::Kubernetes => parent,
             Slot::AfterKey(parent) | Slot::AfterMarker(parent) => parent + INDENT,
         };
-        for (index, item) in items.iter().enumerate() {
+        for (index, item) in items.enumerate() {
             self.start_entry(slot, index, indent);
             self.writer.push("-");
-            self.nested(Slot::AfterMarker(indent), item)?;
+            self.nested(Slot::AfterMarker(indent), &item)?;
         }
         Ok(())
     }
 
     /// Writes a mapping, sorted by key.
-    pub fn map<'a, T: Emit + 'a>(&mut self, entries: impl Iterator<Item = (&'a str, &'a T)>) -> Result<(), EmitError> {
-        let mut entries: Vec<_> = entries.collect();
-        key_order::sort(&mut entries, self.layout);
-        self.fields(&entries)
+    pub fn map<'a>(&mut self, entries: impl Iterator<Item = (Cow<'a, str>, impl Emit)>) -> Result<(), EmitError> {
+        let entries: Vec<_> = entries.collect();
+        let mut sorted: Vec<_> = entries.iter().map(|(key, value)| (&**key, value)).collect();
+        key_order::sort(&mut sorted, self.layout);
+        self.fields(&sorted)
     }
 
     /// Writes a mapping in the order given.
-    pub fn fields<T: Emit>(&mut self, entries: &[(&str, &T)]) -> Result<(), EmitError> {
+    pub fn fields(&mut self, entries: &[(impl AsRef<str>, impl Emit)]) -> Result<(), EmitError> {
         if entries.is_empty() {
             return self.word("{}");
         }
@@ -166,9 +182,9 @@ impl Emitter {
             Slot::Root => 0,
             Slot::AfterKey(parent) | Slot::AfterMarker(parent) => parent + INDENT,
         };
-        for (index, &(key, value)) in entries.iter().enumerate() {
+        for (index, (key, value)) in entries.iter().enumerate() {
             self.start_entry(slot, index, indent);
-            let value_slot = self.key(key, indent)?;
+            let value_slot = self.key(key.as_ref(), indent)?;
             self.nested(value_slot, value)?;
         }
         Ok(())
@@ -201,12 +217,6 @@ impl Emitter {
         value.emit(self)?;
         self.levels_left += 1;
         Ok(())
-    }
-
-    fn word(&mut self, word: &str) -> Result<(), EmitError> {
-        self.separate();
-        self.writer.push(word);
-        self.check_size(0)
     }
 
     fn separate(&mut self) {

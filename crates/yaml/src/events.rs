@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use granit_parser as granit;
 
+use crate::repair::Repair;
 use crate::{Error, ErrorKind, MAX_DEPTH, Position};
 
 /// Names an anchor within a text.
@@ -34,7 +35,12 @@ pub(crate) enum Typing {
     Tagged(Box<str>),
 }
 
-pub(crate) struct Events<'a>(granit::Parser<'a, granit::StrInput<'a>>);
+pub(crate) struct Events<'a> {
+    text: &'a str,
+    parser: granit::Parser<'a, granit::StrInput<'a>>,
+    /// Set along with an error that an edit of the text would cure.
+    pub(crate) repair: Option<Repair>,
+}
 
 impl<'a> Events<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
@@ -46,15 +52,16 @@ impl<'a> Events<'a> {
             flow_nesting_limit: MAX_DEPTH + 1,
             block_nesting_limit: MAX_DEPTH + 1,
         };
-        Self(granit::Parser::new_from_str_with_options(text, options))
+        Self { text, parser: granit::Parser::new_from_str_with_options(text, options), repair: None }
     }
 
     pub(crate) fn next(&mut self) -> Result<(Event<'a>, Position), Error> {
         let anchor = |id| (id != 0).then_some(id);
-        while let Some(next) = self.0.next_event() {
-            let (event, span) = next.map_err(|error| syntax_error(&error))?;
+        while let Some(next) = self.parser.next_event() {
+            let (event, span) = next.map_err(|error| self.fail(&error))?;
             let event = match event {
                 granit::Event::Scalar { value, style, anchor_id, tag, .. } => {
+                    self.check_final_colon(style, &span)?;
                     Event::Scalar(scalar(value, style, tag.as_deref()), anchor(anchor_id))
                 }
                 granit::Event::MappingStart { anchor_id, .. } => Event::MapStart(anchor(anchor_id)),
@@ -67,6 +74,37 @@ impl<'a> Events<'a> {
             return Ok((event, position(&span.start)));
         }
         Ok((Event::End, Position::START))
+    }
+
+    /// In `[a:, b]` the parser takes `a` for a key, where Kubernetes reads the string `a:`.
+    fn check_final_colon(&mut self, style: granit::ScalarStyle, span: &granit::Span) -> Result<(), Error> {
+        if matches!(style, granit::ScalarStyle::Plain { implicit: false, .. })
+            && let Some(range) = span.byte_range()
+            && let Some([b':', b',' | b']' | b'}', ..]) = self.text.as_bytes().get(range.end..)
+        {
+            self.repair = Repair::quote(self.text, range.start..range.end + 1);
+            return Err(
+                ErrorKind::Syntax("a string that ends with `:` needs quotes here".into()).at(position(&span.start))
+            );
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, error: &granit::ScanError) -> Error {
+        use granit::ErrorKind as Kind;
+        self.repair = error.marker().byte_offset().and_then(|at| match (error.kind(), self.text.as_bytes().get(at)?) {
+            (Kind::CommentNotSeparated, b'#') | (Kind::SimpleKeyExpected, b'|' | b'>') => {
+                Some(Repair::space_before(at))
+            }
+            (Kind::PlainScalarStartsWithDashFlowIndicator, b'-') => Repair::quote(self.text, at..at + 1),
+            (Kind::UnknownQuotedScalarEscape, b'"') => Repair::unescape_apostrophes(self.text, at),
+            _ => None,
+        });
+        let kind = match error.kind() {
+            Kind::RecursionLimitExceeded => ErrorKind::TooDeep,
+            _ => ErrorKind::Syntax(error.info()),
+        };
+        kind.at(position(error.marker()))
     }
 }
 
@@ -84,12 +122,4 @@ fn scalar<'a>(text: Cow<'a, str>, style: granit::ScalarStyle, tag: Option<&grani
 
 fn position(marker: &granit::Marker) -> Position {
     Position { line: marker.line(), column: marker.col() + 1 }
-}
-
-fn syntax_error(error: &granit::ScanError) -> Error {
-    let kind = match error.kind() {
-        granit::ErrorKind::RecursionLimitExceeded => ErrorKind::TooDeep,
-        _ => ErrorKind::Syntax(error.info()),
-    };
-    kind.at(position(error.marker()))
 }

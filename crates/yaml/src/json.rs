@@ -31,8 +31,8 @@ impl Emit for Value {
                 None => out.float(number.as_f64().unwrap_or_default()),
             },
             Self::String(text) => out.string(text),
-            Self::Array(items) => out.list(items),
-            Self::Object(entries) => out.map(entries.iter().map(|(key, value)| (key.as_str(), value))),
+            Self::Array(items) => out.list(items.iter()),
+            Self::Object(entries) => out.map(entries.iter().map(|(key, value)| (key.into(), value))),
         }
     }
 }

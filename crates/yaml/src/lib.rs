@@ -11,6 +11,7 @@ mod json;
 mod key_order;
 mod node;
 mod reader;
+mod repair;
 mod scalar;
 mod style;
 mod text;
@@ -23,25 +24,22 @@ pub use reader::{MAX_ALIAS_BYTES, MAX_DEPTH};
 pub use scalar::format_float;
 pub use text::{decode, excerpt};
 
-use reader::Reader;
+use reader::{Extent, read};
 use serde_json::Value;
 
 /// Reads the first document, which is `null` when there is none.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    let mut reader = Reader::new(text)?;
-    let first = reader.document()?;
-    reader.finish_document()?;
-    Ok(first.map_or(Value::Null, Node::into_json))
+    Ok(read(text, Extent::FirstDocument)?.documents.pop().map_or(Value::Null, Node::into_json))
 }
 
 /// Reads every document. An empty one is `null`.
 pub fn parse_all(text: &str) -> Result<Vec<Value>, Error> {
-    Ok(Node::parse_all(text)?.into_iter().map(Node::into_json).collect())
+    Ok(read(text, Extent::All)?.documents.into_iter().map(Node::into_json).collect())
 }
 
 /// Reads every document, along with the line on which its content starts.
 pub fn parse_documents(text: &str) -> Result<Vec<(usize, Value)>, Error> {
-    Ok(Node::parse_all(text)?.into_iter().map(|node| (node.position.line, node.into_json())).collect())
+    Ok(read(text, Extent::All)?.documents.into_iter().map(|node| (node.position.line, node.into_json())).collect())
 }
 
 /// Writes a value as Helm's `toYaml` and `kubectl` do, with a final newline.
@@ -66,5 +64,5 @@ pub fn locate(text: &str, path: &[impl AsRef<str>]) -> Option<Position> {
 
 /// The keys that a mapping gives more than once, each at its later place. Reading lets the last one win.
 pub fn duplicate_keys(text: &str) -> Vec<(String, Position)> {
-    Reader::new(text).map(Reader::duplicate_keys).unwrap_or_default()
+    read(text, Extent::AllNotingDuplicates).unwrap_or_default().duplicates
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::reader::Reader;
+use crate::reader::{Extent, read};
 use crate::{Error, Position};
 
 /// A value, with aliases and merge keys already expanded.
@@ -38,17 +38,31 @@ pub enum Data<'a> {
 impl<'a> Node<'a> {
     /// Reads the first value and, as Helm does, nothing after it: not even text that [`crate::parse`] would refuse.
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        Ok(Reader::new(text)?.document()?.unwrap_or(Self { position: Position::START, data: Data::Null }))
+        Ok(read(text, Extent::FirstValue)?
+            .documents
+            .pop()
+            .unwrap_or(Self { position: Position::START, data: Data::Null }))
     }
 
-    /// Reads every document.
-    pub fn parse_all(text: &'a str) -> Result<Vec<Self>, Error> {
-        let mut reader = Reader::new(text)?;
-        std::iter::from_fn(|| reader.document().transpose()).collect()
+    pub(crate) fn into_owned(self) -> Node<'static> {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        let data = match self.data {
+            Data::Null => Data::Null,
+            Data::Bool(value) => Data::Bool(value),
+            Data::Int(value) => Data::Int(value),
+            Data::Uint(value) => Data::Uint(value),
+            Data::Float(value) => Data::Float(value),
+            Data::String(text) => Data::String(own(text)),
+            Data::List(items) => Data::List(items.into_iter().map(Self::into_owned).collect()),
+            Data::Map(entries) => {
+                Data::Map(entries.into_iter().map(|(key, value)| (own(key), value.into_owned())).collect())
+            }
+        };
+        Node { position: self.position, data }
     }
 
     /// The value of a mapping's key, or the item of a list with this index.
-    pub fn child(&self, name: &str) -> Option<&Self> {
+    pub(crate) fn child(&self, name: &str) -> Option<&Self> {
         match &self.data {
             Data::Map(entries) => entries.iter().rfind(|(key, _)| key == name).map(|(_, value)| value),
             Data::List(items) => items.get(name.parse::<usize>().ok()?),

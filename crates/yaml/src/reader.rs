@@ -13,39 +13,77 @@ pub const MAX_ALIAS_BYTES: usize = 32 << 20;
 
 type Entries<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
 
-pub(crate) struct Reader<'a> {
+/// Each repair has the text read again. These bound the rereading.
+const MAX_REPAIRS: usize = 200;
+const MAX_REREAD_BYTES: usize = 64 << 20;
+
+/// How much of a text to read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    FirstValue,
+    /// Also fails if anything but another document follows the value.
+    FirstDocument,
+    All,
+    AllNotingDuplicates,
+}
+
+#[derive(Default)]
+pub(crate) struct Reading<'a> {
+    pub(crate) documents: Vec<Node<'a>>,
+    pub(crate) duplicates: Vec<(String, Position)>,
+}
+
+pub(crate) fn read(text: &str, extent: Extent) -> Result<Reading<'_>, Error> {
+    text::check_characters(text)?;
+    let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+    let (mut error, mut repaired) = match Reader::attempt(text, extent) {
+        Ok(reading) => return Ok(reading),
+        Err(failure) => failure,
+    };
+    for _ in 0..MAX_REPAIRS.min(MAX_REREAD_BYTES / text.len().max(1)) {
+        let Some(text) = repaired else { break };
+        (error, repaired) = match Reader::attempt(&text, extent) {
+            Ok(Reading { documents, duplicates }) => {
+                return Ok(Reading { documents: documents.into_iter().map(Node::into_owned).collect(), duplicates });
+            }
+            Err(failure) => failure,
+        };
+    }
+    Err(error)
+}
+
+struct Reader<'a> {
     events: Events<'a>,
+    extent: Extent,
     anchors: BTreeMap<AnchorId, Data<'a>>,
     copied_bytes: usize,
-    /// Collected only for a caller who asks.
-    duplicates: Option<Vec<(String, Position)>>,
+    reading: Reading<'a>,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(text: &'a str) -> Result<Self, Error> {
-        text::check_characters(text)?;
-        let events = Events::new(text.strip_prefix('\u{FEFF}').unwrap_or(text));
-        Ok(Self { events, anchors: BTreeMap::new(), copied_bytes: 0, duplicates: None })
-    }
-
-    /// Reads up to the end of the next document's value.
-    pub(crate) fn document(&mut self) -> Result<Option<Node<'a>>, Error> {
-        if !matches!(self.events.next()?.0, Event::DocumentStart) {
-            return Ok(None);
+    /// An error comes with the repaired text, if there is a repair for it.
+    fn attempt(text: &'a str, extent: Extent) -> Result<Reading<'a>, (Error, Option<String>)> {
+        let events = Events::new(text);
+        let mut reader =
+            Self { events, extent, anchors: BTreeMap::new(), copied_bytes: 0, reading: Reading::default() };
+        match reader.documents() {
+            Ok(()) => Ok(reader.reading),
+            Err(error) => Err((error, reader.events.repair.and_then(|repair| repair.apply(text)))),
         }
-        let (event, position) = self.events.next()?;
-        self.value(event, position, 0).map(Some)
     }
 
-    /// Fails if anything but another document follows the value just read.
-    pub(crate) fn finish_document(&mut self) -> Result<(), Error> {
-        self.events.next().map(drop)
-    }
-
-    pub(crate) fn duplicate_keys(mut self) -> Vec<(String, Position)> {
-        self.duplicates = Some(Vec::new());
-        while let Ok(Some(_)) = self.document() {}
-        self.duplicates.unwrap_or_default()
+    fn documents(&mut self) -> Result<(), Error> {
+        while let (Event::DocumentStart, _) = self.events.next()? {
+            let (event, position) = self.events.next()?;
+            let document = self.value(event, position, 0)?;
+            self.reading.documents.push(document);
+            match self.extent {
+                Extent::FirstValue => break,
+                Extent::FirstDocument => return self.events.next().map(drop),
+                Extent::All | Extent::AllNotingDuplicates => {}
+            }
+        }
+        Ok(())
     }
 
     fn value(&mut self, event: Event<'a>, position: Position, depth: usize) -> Result<Node<'a>, Error> {
@@ -105,10 +143,8 @@ impl<'a> Reader<'a> {
                 merge(&mut entries, data).map_err(|kind| kind.at(value_position))?;
                 continue;
             };
-            if let Some(duplicates) = &mut self.duplicates
-                && !seen.insert(key.clone())
-            {
-                duplicates.push((key.to_string(), position));
+            if self.extent == Extent::AllNotingDuplicates && !seen.insert(key.clone()) {
+                self.reading.duplicates.push((key.to_string(), position));
             }
             entries.push((key, Node { position, data }));
         }

@@ -85,3 +85,10 @@ fn keys_can_be_located() {
     assert_eq!(yaml::locate(text, &["absent"]), None);
     assert_eq!(yaml::duplicate_keys(text), [("name".to_owned(), Position { line: 5, column: 3 })]);
 }
+
+#[test]
+fn spellings_that_only_yaml_1_1_allows_are_read() {
+    let text = "a: \"it\\'s \\\\'\"#comment\nb: [-, x:, 1]\nc:\n|\n  text\n";
+    assert_eq!(yaml::parse(text), Ok(json!({"a": "it's \\'", "b": ["-", "x:", 1], "c": "text\n"})));
+    assert!(matches!(kind("a: \"\\' \\q\""), ErrorKind::Syntax(_)));
+}
