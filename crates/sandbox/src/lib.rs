@@ -1,0 +1,33 @@
+//! A real Kubernetes control plane and a simulated node, for tests, the demo and benchmarks.
+//!
+//! Start with [`Sandbox::shared`]. Around it are the other things a test deploys from or through: a [`GitRepo`], a
+//! [`ChartRepo`], any [`Server`], a [`Ca`] and a fault [`Proxy`]. All of it stays on loopback, and none of it outlives
+//! the process.
+
+mod api;
+mod background;
+mod certs;
+mod charts;
+mod cluster;
+mod git;
+mod harness;
+mod node;
+mod objects;
+mod plane;
+mod process;
+mod proxy;
+mod server;
+mod tools;
+mod user;
+
+pub use certs::{Ca, Certificate};
+pub use charts::{ChartRepo, chart_archive};
+pub use cluster::Sandbox;
+pub use git::GitRepo;
+pub use harness::{eventually, eventually_within, shared_dir, system_program, unique};
+pub use node::{Behaviour, Node, Pods};
+pub use process::{Process, Run, Scratch};
+pub use proxy::{Call, Fault, Proxy};
+pub use server::{ANY_PORT, Server, reply};
+pub use tools::Tools;
+pub use user::{Request, User};

@@ -1,0 +1,5 @@
+//! The sandbox, tested against the programs it is made of.
+
+mod lifetime;
+mod node;
+mod requests;
