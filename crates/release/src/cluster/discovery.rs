@@ -1,0 +1,165 @@
+//! Which kinds a cluster serves, and at which paths.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Address;
+use crate::kinds::{TypeName, group_of};
+use crate::object::Fields;
+
+pub(super) const MEDIA_TYPE: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                                     application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
+
+/// One version of one kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resource {
+    /// Such as `apps/v1`.
+    pub api_version: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+    /// Such as `deployments`.
+    pub plural: String,
+    /// Whether its objects live in namespaces.
+    pub namespaced: bool,
+}
+
+impl Resource {
+    /// A built-in kind whose `v1` every supported cluster serves.
+    pub(crate) fn stable((group, kind): TypeName) -> Self {
+        let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
+        let plural = format!("{}s", kind.to_lowercase());
+        Self { api_version, kind: kind.into(), plural, namespaced: kind != "Namespace" }
+    }
+
+    /// The versions that a CRD serves.
+    fn defined_by(crd: &Value) -> impl Iterator<Item = Self> {
+        crd.items("/spec/versions").iter().filter(|version| version["served"] == true).map(|version| Self {
+            api_version: format!("{}/{}", crd.text("/spec/group"), version.text("/name")),
+            kind: crd.text("/spec/names/kind").into(),
+            plural: crd.text("/spec/names/plural").into(),
+            namespaced: crd.text("/spec/scope") != "Cluster",
+        })
+    }
+
+    pub(super) fn root(&self) -> String {
+        let prefix = if self.api_version.contains('/') { "apis" } else { "api" };
+        format!("/{prefix}/{}", self.api_version)
+    }
+
+    /// Where an object is or, with no name, their collection.
+    pub(crate) fn at(&self, namespace: &str, name: &str) -> Address {
+        Address::new(self, if self.namespaced { namespace } else { "" }, name)
+    }
+
+    /// Items of a list come without their type.
+    pub(super) fn label(&self, item: &mut Value) {
+        item.put(&["apiVersion"], self.api_version.as_str().into());
+        item.put(&["kind"], self.kind.as_str().into());
+    }
+}
+
+/// The kinds that a cluster served at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Discovery {
+    /// Includes those whose aggregated server is down: to a chart, a group must not vanish with an outage.
+    group_versions: Vec<String>,
+    /// By kind, with each group's preferred version first.
+    resources: HashMap<String, Vec<Resource>>,
+}
+
+impl Discovery {
+    pub(super) fn new(lists: [GroupList; 2]) -> Self {
+        let mut discovery = Self::default();
+        for group in lists.into_iter().flat_map(|list| list.items) {
+            for version in group.versions {
+                let api_version = match group.metadata.name.as_str() {
+                    "" => version.version,
+                    name => format!("{name}/{}", version.version),
+                };
+                for served in version.resources {
+                    let Some(ResponseKind { kind }) = served.response_kind else { continue };
+                    let (plural, namespaced) = (served.resource, served.scope == "Namespaced");
+                    discovery.add(Resource { api_version: api_version.clone(), kind, plural, namespaced });
+                }
+                discovery.group_versions.push(api_version);
+            }
+        }
+        discovery
+    }
+
+    fn add(&mut self, resource: Resource) {
+        self.resources.entry(resource.kind.clone()).or_default().push(resource);
+    }
+
+    /// Has a kind served as it will be once this CRD is written.
+    pub(crate) fn define(&mut self, crd: &Value) {
+        if let Some(known) = self.resources.get_mut(crd.text("/spec/names/kind")) {
+            known.retain(|resource| group_of(&resource.api_version) != crd.text("/spec/group"));
+        }
+        Resource::defined_by(crd).for_each(|resource| self.add(resource));
+    }
+
+    /// Helm's `.Capabilities.APIVersions`: each `group/version`, and each `group/version/Kind`.
+    pub fn api_versions(&self) -> Vec<String> {
+        let kinds = self.resources.values().flatten().map(|it| format!("{}/{}", it.api_version, it.kind));
+        let mut all: Vec<_> = self.group_versions.iter().cloned().chain(kinds).collect();
+        all.sort();
+        all
+    }
+
+    /// Whether a kind's objects live in namespaces; `None` if it is not served.
+    pub fn is_namespaced(&self, group: &str, kind: &str) -> Option<bool> {
+        self.preferred(group, kind).map(|resource| resource.namespaced)
+    }
+
+    /// A kind in one version.
+    pub fn resource(&self, api_version: &str, kind: &str) -> Option<&Resource> {
+        self.resources.get(kind)?.iter().find(|resource| resource.api_version == api_version)
+    }
+
+    /// A kind in the version that the server prefers.
+    pub(crate) fn preferred(&self, group: &str, kind: &str) -> Option<&Resource> {
+        self.resources.get(kind)?.iter().find(|resource| group_of(&resource.api_version) == group)
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct GroupList {
+    items: Vec<Group>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Group {
+    metadata: Named,
+    versions: Vec<Version>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    version: String,
+    resources: Vec<Served>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Served {
+    resource: String,
+    response_kind: Option<ResponseKind>,
+    scope: String,
+}
+
+#[derive(Deserialize)]
+struct ResponseKind {
+    kind: String,
+}

@@ -1,0 +1,225 @@
+//! The verbs, on objects as JSON.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use futures::future::join_all;
+use futures::{AsyncBufReadExt, Stream, StreamExt};
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::request::root_cause;
+use super::{ApiError, Cluster, MANAGER, Outcome, Request, Resource};
+use crate::ObjectKey;
+use crate::kinds::{CRD, SECRET};
+use crate::object::Fields;
+
+/// From this many objects of a kind in a namespace, one list is cheaper than reading each.
+const WORTH_LISTING: usize = 8;
+const PAGE: usize = 500;
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
+/// The path of an object or a collection.
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    collection: String,
+    name: String,
+}
+
+fn escaped(text: &str) -> impl fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, RESERVED)
+}
+
+impl Address {
+    pub(super) fn new(resource: &Resource, namespace: &str, name: &str) -> Self {
+        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escaped(namespace)) };
+        Self { collection: format!("{}{scope}/{}", resource.root(), escaped(&resource.plural)), name: name.into() }
+    }
+
+    /// The URI of a write by us.
+    pub(crate) fn for_write(&self, commit: Commit) -> String {
+        format!("{self}?fieldManager={MANAGER}{}", commit.query())
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.as_str() {
+            "" => f.write_str(&self.collection),
+            name => write!(f, "{}/{}", self.collection, escaped(name)),
+        }
+    }
+}
+
+/// Whether a write takes effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Commit {
+    Yes,
+    DryRun,
+}
+
+impl Commit {
+    fn query(self) -> &'static str {
+        if self == Self::DryRun { "&dryRun=All" } else { "" }
+    }
+}
+
+/// What becomes of the objects that a deleted one owns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dependents {
+    Delete,
+    Orphan,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: Value,
+    items: Option<Vec<Value>>,
+}
+
+/// An object that may be missing, or the reason why it cannot be told.
+pub(crate) type Reading = Result<Option<Value>, ApiError>;
+
+fn absent_is_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.outcome() == Outcome::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+impl Cluster {
+    pub(crate) async fn get(&self, at: &Address) -> Reading {
+        absent_is_none(self.json(Request::get(at.to_string())).await)
+    }
+
+    pub(crate) async fn get_metadata(&self, at: &Address) -> Reading {
+        absent_is_none(self.json(Request::get(at.to_string()).brief()).await)
+    }
+
+    pub(crate) async fn list(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.pages(at, labels, "application/json", usize::MAX).await?.0)
+    }
+
+    pub(crate) async fn list_metadata(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
+        Ok(self.pages(at, labels, METADATA_LIST, usize::MAX).await?.0)
+    }
+
+    /// Lists until there are `enough` items, and says whether those are all.
+    async fn pages(
+        &self,
+        at: &Address,
+        labels: &str,
+        accept: &'static str,
+        enough: usize,
+    ) -> Result<(Vec<Value>, bool), ApiError> {
+        let (mut items, mut token) = (Vec::new(), String::new());
+        loop {
+            let query = format!("limit={PAGE}&labelSelector={}&continue={}", escaped(labels), escaped(&token));
+            let page: Page = self.json(Request::get(format!("{}?{query}", at.collection)).accept(accept)).await?;
+            items.extend(page.items.unwrap_or_default());
+            token = page.metadata.text("/continue").into();
+            if token.is_empty() || items.len() >= enough {
+                return Ok((items, token.is_empty()));
+            }
+        }
+    }
+
+    /// Reads many objects with few requests.
+    pub(crate) async fn read_all(&self, wanted: &[(&ObjectKey, &Resource)]) -> BTreeMap<ObjectKey, Reading> {
+        let mut collections = BTreeMap::<_, Vec<_>>::new();
+        for &(key, resource) in wanted {
+            collections.entry((resource, &key.namespace)).or_default().push(key);
+        }
+        let reads = collections.iter().map(|((resource, namespace), keys)| self.read_some(resource, namespace, keys));
+        join_all(reads).await.into_iter().flatten().collect()
+    }
+
+    async fn read_some(&self, resource: &Resource, namespace: &str, keys: &[&ObjectKey]) -> Vec<(ObjectKey, Reading)> {
+        // Other people's CRDs and Secrets are too large to be worth reading past.
+        let bulky = keys.iter().any(|key| matches!(key.type_name(), CRD | SECRET));
+        let (items, complete) = if keys.len() < WORTH_LISTING || bulky {
+            Default::default()
+        } else {
+            // An account may get what it may not list, so a refusal only means reading one by one.
+            self.pages(&resource.at(namespace, ""), "", "application/json", 2 * keys.len()).await.unwrap_or_default()
+        };
+        let mut listed: BTreeMap<_, _> =
+            items.into_iter().map(|it| (it.text("/metadata/name").to_owned(), it)).collect();
+        let reads = keys.iter().map(|&key| {
+            let found = listed.remove(&key.name);
+            async move {
+                let reading = match found {
+                    Some(mut object) => {
+                        resource.label(&mut object);
+                        Ok(Some(object))
+                    }
+                    None if complete => Ok(None),
+                    None => self.get(&resource.at(namespace, &key.name)).await,
+                };
+                (key.clone(), reading)
+            }
+        });
+        join_all(reads).await
+    }
+
+    /// A forced server-side apply. The body's `resourceVersion` is its precondition.
+    pub(crate) async fn apply(&self, at: &Address, body: &Value, commit: Commit) -> Result<Value, ApiError> {
+        self.apply_as(MANAGER, at, body, commit).await
+    }
+
+    pub(crate) async fn apply_as(
+        &self,
+        manager: &str,
+        at: &Address,
+        body: &Value,
+        commit: Commit,
+    ) -> Result<Value, ApiError> {
+        let uri = format!("{at}?fieldManager={}&force=true{}", escaped(manager), commit.query());
+        self.json(Request::patch(uri, "application/apply-patch+yaml", body)).await
+    }
+
+    pub(crate) async fn json_patch(&self, at: &Address, operations: &Value, commit: Commit) -> Result<Value, ApiError> {
+        self.json(Request::patch(at.for_write(commit), "application/json-patch+json", operations)).await
+    }
+
+    /// A plain update. The body's `resourceVersion` is its precondition.
+    pub(crate) async fn update(&self, at: &Address, body: &Value, commit: Commit) -> Result<Value, ApiError> {
+        self.json(Request::write(Method::PUT, at.for_write(commit), body)).await
+    }
+
+    /// Creates an object, and returns its metadata.
+    pub(crate) async fn create(&self, at: &Address, body: &Value, commit: Commit) -> Result<Value, ApiError> {
+        let collection = Address { collection: at.collection.clone(), name: String::new() };
+        self.json(Request::write(Method::POST, collection.for_write(commit), body).brief()).await
+    }
+
+    /// Deletes the object as it was `seen`: not a successor of the same name, and not after it changed hands.
+    pub(crate) async fn delete(&self, at: &Address, seen: &Value, dependents: Dependents) -> Result<(), ApiError> {
+        let metadata = &seen["metadata"];
+        let options = json!({
+            "propagationPolicy": if dependents == Dependents::Orphan { "Orphan" } else { "Background" },
+            "preconditions": { "uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"] },
+        });
+        absent_is_none(self.send(Request::write(Method::DELETE, at.to_string(), &options)).await).map(drop)
+    }
+
+    /// The last lines of a container's log.
+    pub(crate) async fn log(&self, pod: &Address, container: &str) -> Result<String, ApiError> {
+        let uri = format!("{pod}/log?container={}&tailLines=20&limitBytes=16384", escaped(container));
+        Ok(String::from_utf8_lossy(&self.send(Request::get(uri).accept("*/*")).await?).into_owned())
+    }
+
+    /// The watch events of one object after a version. The stream ends within a minute, or at its first fault.
+    pub(crate) async fn watch(&self, at: &Address, version: &str) -> Result<impl Stream<Item = Value>, ApiError> {
+        let selector = format!("metadata.name={}", at.name);
+        let query = format!("fieldSelector={}&resourceVersion={}", escaped(&selector), escaped(version));
+        let request = http::Request::get(format!("{}?watch=true&timeoutSeconds=60&{query}", at.collection));
+        let request = request.body(Vec::new()).map_err(|error| ApiError::Garbled(error.to_string()))?;
+        let body = self.0.client.request_stream(request).await;
+        let lines = body.map_err(|error| ApiError::NoAnswer(root_cause(&error)))?.lines();
+        Ok(lines.scan((), |(), line| std::future::ready(line.ok().and_then(|it| serde_json::from_str(&it).ok()))))
+    }
+}

@@ -1,0 +1,231 @@
+//! What can go wrong, and whether trying again can help.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::cluster::ApiError;
+use crate::{ObjectKey, ReleaseId};
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// No client can be made from the configuration.
+    #[error("cannot set up a connection to the cluster: {0}")]
+    Connection(String),
+    /// The API server gave no answer.
+    #[error("cannot reach the cluster at {server}: {cause}")]
+    Unreachable {
+        /// Its address.
+        server: String,
+        /// What the network said.
+        cause: String,
+    },
+    /// The API server refused a request that concerns no object of the manifest.
+    #[error("cannot {doing}: {cause}")]
+    Api {
+        /// What was being done.
+        doing: &'static str,
+        /// The refusal.
+        cause: ApiError,
+    },
+    /// A document is not a Kubernetes object that can be applied. Nothing was written.
+    #[error("{file}: {flaw}")]
+    Manifest {
+        /// The template or file it came from.
+        file: String,
+        /// What is wrong.
+        flaw: crate::manifest::Flaw,
+    },
+    /// The plan cannot be carried out. Nothing was written.
+    #[error("nothing was changed: {}", Listed(.0))]
+    Refused(Vec<Failure>),
+    /// Some objects could not be written or deleted. The others were.
+    #[error("{}", Listed(.0))]
+    Failed(Vec<Failure>),
+    /// A hook failed.
+    #[error("{event} hook {failure}{}", if log.is_empty() { String::new() } else { format!("\nits log ends:\n{log}") })]
+    Hook {
+        /// Such as `pre-install`.
+        event: &'static str,
+        /// The hook, and what happened.
+        failure: Box<Failure>,
+        /// The end of its pod's log.
+        log: String,
+    },
+    /// The objects were written, and did not become ready.
+    #[error("not ready after {} s: {}", .waited.as_secs(), Listed(.unready))]
+    Timeout {
+        /// For how long.
+        waited: Duration,
+        /// The objects that were not ready by then.
+        unready: Vec<Failure>,
+    },
+    /// A revision failed and, being atomic, was undone.
+    #[error("{cause}\n{}", match .undo { None => "the revision was undone".into(), Some(error) => format!("undoing it failed too: {error}") })]
+    Undone {
+        /// Why it failed.
+        cause: Box<Error>,
+        /// Why it could not be undone.
+        undo: Option<Box<Error>>,
+    },
+    /// The render is empty, and the release is not.
+    #[error("the bundle now renders no objects, so its objects were left in place; to delete them, remove the bundle")]
+    Emptied,
+    /// Someone else wrote the release since it was opened. Open it again and decide again.
+    #[error("another deployer changed the release meanwhile")]
+    Raced,
+    /// Another deployer is at work on the release.
+    #[error("revision {revision} is still being deployed by {by}")]
+    Busy {
+        /// The revision it is working on.
+        revision: u32,
+        /// Who, and what ends the wait.
+        by: &'static str,
+    },
+    /// The lock could not be renewed, so the operation stopped before another deployer could start.
+    #[error("stopped, because the lock on the release could not be renewed")]
+    LockLost,
+    /// The caller cancelled the operation.
+    #[error("cancelled")]
+    Cancelled,
+    /// The release has no such revision, or none that can be read.
+    #[error("release {release} has no {wanted}")]
+    NoRevision {
+        /// The release.
+        release: ReleaseId,
+        /// What was looked for.
+        wanted: String,
+    },
+    /// An approval names an object that is not held.
+    #[error("{0} is not held")]
+    NotHeld(Box<ObjectKey>),
+    /// A later version of moorline wrote the release.
+    #[error("release {release} is stored in format {format}, which only a newer moorline reads")]
+    NewerFormat {
+        /// The release.
+        release: ReleaseId,
+        /// Its format version.
+        format: u64,
+    },
+    /// A record could not be encoded.
+    #[error("cannot store the release: {0}")]
+    Encoding(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Whether the same input may succeed later. If not, only a new input helps.
+    pub fn is_retryable(&self) -> bool {
+        match self {
+            Self::Refused(failures) | Self::Failed(failures) => failures.iter().any(|it| it.problem.is_retryable()),
+            Self::Hook { failure, .. } => failure.problem.is_retryable(),
+            Self::Undone { cause, undo } => cause.is_retryable() || undo.is_some(),
+            Self::Unreachable { .. }
+            | Self::Api { .. }
+            | Self::Timeout { .. }
+            | Self::Raced
+            | Self::Busy { .. }
+            | Self::LockLost
+            | Self::Cancelled => true,
+            Self::Connection(_)
+            | Self::Manifest { .. }
+            | Self::Emptied
+            | Self::NoRevision { .. }
+            | Self::NotHeld(_)
+            | Self::NewerFormat { .. }
+            | Self::Encoding(_) => false,
+        }
+    }
+
+    /// The objects at fault, if the error is about objects.
+    pub fn failures(&self) -> &[Failure] {
+        match self {
+            Self::Refused(failures) | Self::Failed(failures) | Self::Timeout { unready: failures, .. } => failures,
+            Self::Hook { failure, .. } => std::slice::from_ref(failure),
+            Self::Undone { cause, .. } => cause.failures(),
+            _ => &[],
+        }
+    }
+}
+
+/// An object, and what stopped it.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// The object.
+    pub key: ObjectKey,
+    /// The template or file it came from; empty for an object that is being deleted.
+    pub file: String,
+    /// What stopped it.
+    pub problem: Problem,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file.as_str() {
+            "" => write!(f, "{}: {}", self.key, self.problem),
+            file => write!(f, "{} ({file}): {}", self.key, self.problem),
+        }
+    }
+}
+
+/// What can stop one object.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Problem {
+    /// The server refused, for a reason outside the manifest.
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    /// The server would not accept this object under any circumstances.
+    #[error("{0}")]
+    Invalid(String),
+    /// The change needs the object deleted, and that is not done unasked.
+    #[error("{refusal}; {advice}")]
+    Immutable {
+        /// The server's words.
+        refusal: String,
+        /// What would let the change through.
+        advice: &'static str,
+    },
+    /// Another release wants the object too.
+    #[error("it belongs to release {0}; remove it there, or set helm.takeOwnership to take it")]
+    Owned(ReleaseId),
+    /// The object exists, and no release made it.
+    #[error("it exists already and belongs to no release; set helm.takeOwnership to adopt it")]
+    Unmanaged,
+    /// The cluster does not serve the kind in this version.
+    #[error("the cluster does not serve this kind in {0}; check the spelling, or install its CRD")]
+    UnknownKind(String),
+    /// It depends on an object that failed.
+    #[error("it needs {0}, which failed")]
+    Needs(Box<ObjectKey>),
+    /// It is being deleted, and has not gone yet.
+    #[error("it is being deleted, and waits for the finalizers [{}]", .0.join(", "))]
+    Terminating(Vec<String>),
+    /// It was written, and is not ready or did not succeed.
+    #[error("{0}")]
+    NotReady(String),
+}
+
+impl Problem {
+    fn is_retryable(&self) -> bool {
+        // What an object needs is itself in the list of failures, and decides.
+        !matches!(self, Self::Invalid(_) | Self::Needs(_))
+    }
+}
+
+struct Listed<'a>(&'a [Failure]);
+
+impl fmt::Display for Listed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 10;
+        if let [only] = self.0 {
+            return only.fmt(f);
+        }
+        write!(f, "{} objects", self.0.len())?;
+        for failure in self.0.iter().take(SHOWN) {
+            write!(f, "\n  {failure}")?;
+        }
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}

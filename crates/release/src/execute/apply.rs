@@ -1,0 +1,74 @@
+//! One apply, and the ways round a body that a plain create would have taken.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Executor;
+use crate::cluster::{ApiError, Commit, Outcome};
+use crate::manifest::{Object, Schema};
+use crate::object::Fields;
+use crate::{Note, Problem, kinds};
+
+/// A version that no object has, yet one that a create ignores: with it, an apply can only create.
+pub(super) const ONLY_IF_ABSENT: &str = "1";
+
+impl Executor<'_> {
+    /// Applies `body` on condition that the object is at `version`, and returns it as stored.
+    pub(super) async fn apply(
+        &self,
+        object: &Object,
+        body: &Value,
+        version: &str,
+        commit: Commit,
+        notes: &mut Vec<Note>,
+    ) -> Result<Value, Problem> {
+        let at = object.address()?;
+        let mut body = body.clone();
+        body.put(&["metadata", "resourceVersion"], version.into());
+        if !kinds::is_built_in(&object.key.group) && has_null(&body) {
+            self.conform(object, &mut body, notes).await?;
+        }
+        let mut result = self.cluster.apply(&at, &body, commit).await;
+        if is_unexplained(&result) && self.conform(object, &mut body, notes).await? {
+            result = self.cluster.apply(&at, &body, commit).await;
+        }
+        // Trouble in storage is answered in the same way as a body of the wrong type, but does not stop a dry run.
+        if is_unexplained(&result) && !is_unexplained(&self.cluster.apply(&at, &body, Commit::DryRun).await) {
+            return Ok(self.cluster.apply(&at, &body, commit).await?);
+        }
+        result.map_err(|error| match error.outcome() {
+            Outcome::Unexplained | Outcome::BadRequest => Problem::Invalid(error.to_string()),
+            _ => error.into(),
+        })
+    }
+
+    /// Drops what the kind's schema has no place for, and says whether there was any.
+    async fn conform(&self, object: &Object, body: &mut Value, notes: &mut Vec<Note>) -> Result<bool, Problem> {
+        let resource = object.served()?;
+        let published: Arc<Value>;
+        // The server's own description of a CRD lags behind it.
+        let schema = match self.planner.manifest.objects.values().find(|crd| crd.defines(&object.key)) {
+            Some(crd) => Schema::in_crd(&crd.body, resource),
+            None => {
+                published = self.cluster.schemas(resource).await?;
+                Schema::published(&published, resource)
+            }
+        };
+        let unknown = schema.map(|schema| schema.conform(body)).unwrap_or_default();
+        notes.extend(unknown.iter().map(|path| Note::Warning(format!("the unknown field {path} is left out"))));
+        Ok(!unknown.is_empty())
+    }
+}
+
+fn is_unexplained(result: &Result<Value, ApiError>) -> bool {
+    result.as_ref().is_err_and(|error| error.outcome() == Outcome::Unexplained)
+}
+
+fn has_null(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_null),
+        Value::Object(fields) => fields.values().any(has_null),
+        value => value.is_null(),
+    }
+}

@@ -1,0 +1,213 @@
+//! Runs Helm hooks.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{Executor, failure};
+use crate::backoff::Backoff;
+use crate::cluster::{Address, Commit, Dependents, Outcome, Resource};
+use crate::kinds::{CRD, JOB, POD, SECRET};
+use crate::manifest::{DeletePolicy, Event, Hook, HookPhase, Object, Origin, Parsed, redact};
+use crate::object::Fields;
+use crate::plan::holds_data;
+use crate::{Error, Problem, Progress, ReleaseId};
+
+/// The server ends a watch after a minute, so one that lasts longer has gone silent.
+const LONGEST_WATCH: Duration = Duration::from_secs(70);
+const PATIENCE: Duration = Duration::from_secs(10);
+
+impl Executor<'_> {
+    /// Runs the hooks of an event one after another, by weight and then by name, and notes how each went.
+    pub(crate) async fn run_hooks(&self, hooks: &mut [Hook], event: Event) -> Result<(), Error> {
+        let mut due: Vec<_> = hooks.iter_mut().filter(|hook| hook.runs_at(event)).collect();
+        due.sort_by(|one, other| (one.weight, &one.name).cmp(&(other.weight, &other.name)));
+        let mut finished = Vec::new();
+        let mut result = Ok(());
+        for hook in due {
+            let objects = self.objects_of(hook).await?;
+            let started = Timestamp::now();
+            for object in &objects {
+                self.run.tell(Progress::Hook { key: object.key.clone(), event: event.name().into() });
+                if let Err(problem) = self.run_hook(hook, object).await {
+                    let log = self
+                        .log_of(object, finished.iter().map(|(object, _)| object).collect())
+                        .await
+                        .unwrap_or_default();
+                    result = Err(Error::Hook { event: event.name(), failure: failure(object, problem).into(), log });
+                    break;
+                }
+            }
+            let (phase, policy) = match result {
+                Ok(()) => (HookPhase::Succeeded, DeletePolicy::Succeeded),
+                Err(_) => (HookPhase::Failed, DeletePolicy::Failed),
+            };
+            hook.ran(started, Timestamp::now(), phase);
+            finished.extend(objects.into_iter().map(|object| (object, hook.asks_for(policy))));
+            if result.is_err() {
+                break;
+            }
+        }
+        // Only now, because a later hook may need an earlier one's account or configuration.
+        for (object, _) in finished.iter().rev().filter(|(_, is_done_with)| *is_done_with) {
+            if let (Err(problem), Ok(())) = (self.delete_hook(object).await, &result) {
+                result = Err(Error::Hook {
+                    event: event.name(),
+                    failure: failure(object, problem).into(),
+                    log: String::new(),
+                });
+            }
+        }
+        result
+    }
+
+    async fn objects_of(&self, hook: &Hook) -> Result<Vec<Object>, Error> {
+        let mut parsed = Parsed::default();
+        parsed.read(&[hook.document()], Origin::Hook)?;
+        let mut discovery = &self.planner.facts.discovery;
+        // An earlier hook may have registered the kind, and discovery takes a moment to show it.
+        let (mut backoff, mut fresh) = (Backoff::within(PATIENCE), None);
+        while !parsed.is_served_by(discovery) && backoff.again().await {
+            discovery = &**fresh.insert(self.cluster.rediscover().await?);
+        }
+        Ok(parsed.place(&self.planner.release, discovery).objects.into_values().collect())
+    }
+
+    async fn run_hook(&self, hook: &Hook, object: &Object) -> Result<(), Problem> {
+        let (at, runs) = (object.address()?, matches!(object.key.type_name(), JOB | POD));
+        if let Some(live) = self.cluster.get_metadata(&at).await? {
+            if let Some(owner) = ReleaseId::marked_on(&live).filter(|owner| *owner != self.planner.release) {
+                return Err(Problem::Owned(owner));
+            }
+            // Helm's default would empty a claim or a namespace at every upgrade.
+            let by_default = hook.has_default_policy() && holds_data(&object.key).is_none();
+            let is_replaced =
+                runs || by_default || hook.asks_for(DeletePolicy::BeforeCreation) || live.is_terminating();
+            if is_replaced && object.key.type_name() != CRD {
+                self.delete_hook(object).await?;
+                self.wait_until_gone(&at, &live).await?;
+            }
+        }
+        let mut backoff = Backoff::within(PATIENCE);
+        let created = loop {
+            // Through the planner, so that a hook leaves an injected CA alone like any other object.
+            let live = self.cluster.get(&at).await?.unwrap_or_default();
+            let step = self.planner.step(object, std::borrow::Cow::Borrowed(&live));
+            match self
+                .apply(
+                    object,
+                    &step.decision.body,
+                    live.text("/metadata/resourceVersion"),
+                    Commit::Yes,
+                    &mut Vec::new(),
+                )
+                .await
+            {
+                Err(Problem::Api(error))
+                    if matches!(error.outcome(), Outcome::NotFound | Outcome::Stale) && backoff.again().await => {}
+                Err(Problem::Api(error)) if error.outcome() == Outcome::InvalidFields => {
+                    return Err(Problem::Invalid(error.to_string()));
+                }
+                result => break result?,
+            }
+        };
+        if !runs {
+            return Ok(());
+        }
+        let limit = self.planner.state.policy.timeout();
+        let late = || Err(Problem::NotReady(format!("it did not finish within {} s", limit.as_secs())));
+        timeout(limit, self.follow(&at, created)).await.unwrap_or_else(|_| late())
+    }
+
+    /// Watches a Job or a Pod to its end. Polling would miss one that is deleted as soon as it finishes.
+    async fn follow(&self, at: &Address, mut seen: Value) -> Result<(), Problem> {
+        let mut backoff = Backoff::within(self.planner.state.policy.timeout());
+        loop {
+            if let Some(end) = ending(&seen) {
+                return end;
+            }
+            if let Ok(Some(last)) = timeout(LONGEST_WATCH, self.watch_for_ending(at, &seen)).await {
+                return ending(&last).unwrap_or_else(vanished);
+            }
+            backoff.again().await;
+            match self.cluster.get(at).await {
+                Ok(Some(live)) => seen = live,
+                Ok(None) => return vanished(),
+                Err(error) if error.outcome() == Outcome::Unavailable => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// The object once it has ended or was deleted; `None` if the watch stops first.
+    async fn watch_for_ending(&self, at: &Address, seen: &Value) -> Option<Value> {
+        let mut events = pin!(self.cluster.watch(at, seen.text("/metadata/resourceVersion")).await.ok()?);
+        loop {
+            let mut event = events.next().await.filter(|event| event["type"] != "ERROR")?;
+            if event["type"] == "DELETED" || ending(&event["object"]).is_some() {
+                return event.discard("", "object");
+            }
+        }
+    }
+
+    /// Hooks that are CRDs are never deleted, by Helm either.
+    async fn delete_hook(&self, object: &Object) -> Result<(), Problem> {
+        let at = object.address()?;
+        let live = self.cluster.get_metadata(&at).await?.filter(|_| object.key.type_name() != CRD);
+        let is_ours = |live: &Value| ReleaseId::marked_on(live).is_none_or(|owner| owner == self.planner.release);
+        let Some(mut live) = live.filter(is_ours) else { return Ok(()) };
+        live.discard("/metadata", "resourceVersion");
+        Ok(self.cluster.delete(&at, &live, Dependents::Delete).await?)
+    }
+
+    /// The end of the log of a hook's newest pod, without the values of the release's Secrets.
+    async fn log_of(&self, hook: &Object, earlier: Vec<&Object>) -> Option<String> {
+        let secrets = self.planner.manifest.objects.values().chain(earlier).filter(|it| it.key.type_name() == SECRET);
+        let secrets: Vec<_> = secrets.collect();
+        let (pods, namespace) = (Resource::stable(POD), &hook.key.namespace);
+        let pod = match hook.key.type_name() {
+            POD => self.cluster.get(&pods.at(namespace, &hook.key.name)).await.ok()??,
+            JOB => {
+                let all =
+                    self.cluster.list(&pods.at(namespace, ""), &format!("job-name={}", hook.key.name)).await.ok()?;
+                all.into_iter()
+                    .max_by_key(|pod| (!pod.is_terminating(), pod.text("/metadata/creationTimestamp").to_owned()))?
+            }
+            _ => return None,
+        };
+        let mut statuses =
+            pod.items("/status/initContainerStatuses").iter().chain(pod.items("/status/containerStatuses"));
+        let failed = statuses.find(|it| {
+            ["state", "lastState"].iter().any(|state| it[state]["terminated"]["exitCode"].as_i64().unwrap_or(0) != 0)
+        });
+        let container = failed.map_or(pod.text("/spec/containers/0/name"), |status| status.text("/name"));
+        let log = self.cluster.log(&pods.at(namespace, pod.text("/metadata/name")), container).await.ok()?;
+        Some(secrets.iter().fold(log.trim_end().to_owned(), |log, secret| redact(&log, &secret.body)))
+    }
+}
+
+/// How a Job or a Pod ended, if it has.
+fn ending(object: &Value) -> Option<Result<(), Problem>> {
+    let failed = |why: &Value| {
+        Some(Err(Problem::NotReady(format!(
+            "it failed: {}",
+            why.as_str().unwrap_or("a container exited with an error")
+        ))))
+    };
+    let holds =
+        |name: &str| object.items("/status/conditions").iter().find(|it| it["type"] == name && it["status"] == "True");
+    match (object.text("/status/phase"), holds("Complete"), holds("Failed")) {
+        ("Succeeded", _, _) | (_, Some(_), _) => Some(Ok(())),
+        ("Failed", _, _) => failed(&object["status"]["message"]),
+        (_, _, Some(condition)) => failed(&condition["message"]),
+        _ => None,
+    }
+}
+
+fn vanished() -> Result<(), Problem> {
+    Err(Problem::NotReady("it was deleted before it finished".into()))
+}

@@ -1,0 +1,85 @@
+//! The release's own namespace, which holds its records and need not be one of its objects.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, Commit, Dependents, MANAGER, Outcome, Resource};
+use crate::kinds::NAMESPACE;
+use crate::object::Fields;
+use crate::plan::Planner;
+use crate::record::{Record, Store};
+use crate::{Action, Change, Error, ObjectKey};
+
+/// Creates the namespace if need be, and sets the policy's labels and annotations. Returns what was refused.
+pub(crate) async fn prepare_namespace(
+    cluster: &Cluster,
+    planner: &Planner,
+    records: &[Record],
+) -> Result<Option<String>, Error> {
+    let (policy, name) = (&planner.state.policy, &planner.release.namespace);
+    let may_create = policy.create_namespace || planner.manifest.objects.contains_key(&ObjectKey::of_namespace(name));
+    let policies = records.iter().filter_map(|record| Some(&record.state.as_ref()?.policy)).chain([policy]);
+    let has_metadata =
+        policies.into_iter().any(|it| !it.namespace_labels.is_empty() || !it.namespace_annotations.is_empty());
+    let may_be_missing = may_create && records.is_empty();
+    if !may_be_missing && !has_metadata {
+        return Ok(None);
+    }
+    let at = Resource::stable(NAMESPACE).at("", name);
+    let refused = |cause: crate::ApiError| match cause.outcome() {
+        // A tenant need not be allowed to see its own namespace. If that is missing, storing the record says so.
+        Outcome::Denied | Outcome::InvalidFields | Outcome::Unexplained if has_metadata => {
+            Ok(Some(format!("the labels and annotations of namespace {name} were refused: {cause}")))
+        }
+        Outcome::Denied => Ok(None),
+        _ => Err(cluster.failed_to("prepare the release's namespace", cause)),
+    };
+    let mut namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } });
+    let live = match cluster.get(&at).await {
+        Ok(Some(live)) => live,
+        Ok(None) if !may_create => return Ok(None),
+        Ok(None) => match cluster.create(&at, &namespace, Commit::Yes).await {
+            Err(cause) if cause.outcome() != Outcome::AlreadyExists => {
+                return Err(cluster.failed_to("create the release's namespace", cause));
+            }
+            _ => Value::Null,
+        },
+        Err(cause) => return refused(cause),
+    };
+    // A manager for each release, so that each removes only its own keys.
+    let manager = format!("{MANAGER}-{}", planner.release.name);
+    let wanted = [("labels", &policy.namespace_labels), ("annotations", &policy.namespace_annotations)];
+    if wanted.iter().all(|(map, entries)| has_exactly(&live, &manager, map, entries)) {
+        return Ok(None);
+    }
+    for (map, entries) in wanted.into_iter().filter(|(_, entries)| !entries.is_empty()) {
+        namespace.put(&["metadata", map], json!(entries));
+    }
+    cluster.apply_as(&manager, &at, &namespace, Commit::Yes).await.map_or_else(refused, |_| Ok(None))
+}
+
+/// Whether the namespace has these entries, and the manager owns no others.
+fn has_exactly(namespace: &Value, manager: &str, map: &str, entries: &BTreeMap<String, String>) -> bool {
+    let entry = namespace.items("/metadata/managedFields").iter().find(|entry| entry["manager"] == manager);
+    let owned = entry.and_then(|entry| entry["fieldsV1"]["f:metadata"][format!("f:{map}")].as_object());
+    let mut owned = owned.into_iter().flat_map(|fields| fields.keys()).filter_map(|key| key.strip_prefix("f:"));
+    owned.all(|key| entries.contains_key(key))
+        && entries.iter().all(|(key, value)| namespace["metadata"][map][key] == **value)
+}
+
+/// Deletes the namespace of a removed release, unless it is Kubernetes' own or something in it is to stay.
+pub(crate) async fn delete_namespace(cluster: &Cluster, planner: &Planner) -> Result<Option<Change>, Error> {
+    let name = &planner.release.namespace;
+    let (key, at) = (ObjectKey::of_namespace(name), Resource::stable(NAMESPACE).at("", name));
+    let failed = |cause| cluster.failed_to("delete the release's namespace", cause);
+    let Some(live) = cluster.get(&at).await.map_err(failed)?.filter(|live| !live.is_terminating()) else {
+        return Ok(None);
+    };
+    let is_shared = Store::find(cluster, name, "").await?.iter().any(|release| *release != planner.release);
+    if is_shared || !planner.may_delete_release_namespace(&live) {
+        return Ok(Some(Change::new(&key, Action::Kept)));
+    }
+    cluster.delete(&at, &live, Dependents::Delete).await.map_err(failed)?;
+    Ok(Some(Change::new(&key, Action::Deleted)))
+}

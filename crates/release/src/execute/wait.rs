@@ -1,0 +1,58 @@
+//! Waits for a revision's objects to become ready, where its policy says so.
+
+use health::Readiness;
+
+use super::Executor;
+use crate::backoff::Backoff;
+use crate::kinds::JOB;
+use crate::manifest::Object;
+use crate::{Error, Problem, Progress};
+
+impl Executor<'_> {
+    pub(crate) async fn wait_until_ready(&self, objects: &[&Object]) -> Result<(), Error> {
+        let policy = &self.planner.state.policy;
+        let mut waiting: Vec<_> =
+            objects.iter().copied().filter(|it| policy.wait_for_jobs || it.key.type_name() != JOB).collect();
+        let mut backoff = Backoff::within(policy.timeout());
+        let mut told = String::new();
+        loop {
+            let unready = self.unready(&waiting).await;
+            let failures =
+                || unready.iter().map(|(object, state)| object.failure(Problem::NotReady(state.message().into())));
+            let Some(first) = failures().next() else { return Ok(()) };
+            // Anything else may yet recover.
+            let is_final = |(object, state): &(&Object, Readiness)| {
+                object.key.type_name() == JOB && matches!(state, Readiness::Failed(_))
+            };
+            if unready.iter().any(is_final) {
+                return Err(Error::Failed(
+                    failures().zip(&unready).filter(|(_, it)| is_final(it)).map(|(it, _)| it).collect(),
+                ));
+            }
+            let news = format!("{}: {}", first.key, first.problem);
+            if news != told {
+                self.run.tell(Progress::Waiting(news.clone()));
+                told = news;
+            }
+            if !backoff.again().await {
+                return Err(Error::Timeout { waited: policy.timeout(), unready: failures().collect() });
+            }
+            waiting = unready.into_iter().map(|(object, _)| object).collect();
+        }
+    }
+
+    async fn unready<'o>(&self, objects: &[&'o Object]) -> Vec<(&'o Object, Readiness)> {
+        let wanted: Vec<_> =
+            objects.iter().filter_map(|object| Some((&object.key, object.resource.as_ref()?))).collect();
+        let live = self.cluster.read_all(&wanted).await;
+        let states = objects.iter().map(|&object| match live.get(&object.key) {
+            Some(Ok(Some(live))) => (object, self.run.judge(live)),
+            Some(Err(cause)) => (object, Readiness::Progressing(cause.to_string())),
+            _ if object.cleans_up_after_itself() || self.planner.state.policy.may_be_missing(&object.key) => {
+                (object, Readiness::Ready)
+            }
+            _ => (object, Readiness::Progressing("it was deleted".into())),
+        });
+        states.filter(|(_, state)| !state.is_ready()).collect()
+    }
+}

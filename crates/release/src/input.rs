@@ -1,0 +1,95 @@
+//! What a caller hands to an operation.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use health::Readiness;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, ObjectKey, Policy, Progress, ReleaseId};
+
+/// Rendered YAML, and where it came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Document {
+    /// The template or file.
+    pub source: String,
+    /// The text, with no leading `---`.
+    pub text: String,
+}
+
+/// Everything that makes a revision.
+#[derive(Clone, Default)]
+pub struct Rendered {
+    /// A digest of all that the render and the policy came from.
+    pub input: String,
+    /// The manifest.
+    pub documents: Vec<Document>,
+    /// Documents annotated as Helm hooks.
+    pub hooks: Vec<Document>,
+    /// The chart's `crds/` files: created and upgraded, never deleted.
+    pub crds: Vec<Document>,
+    /// The CRDs whose keep policy is a default and not their author's. These are held, so an approval deletes them.
+    pub default_keep: BTreeSet<String>,
+    /// The rendered `NOTES.txt`.
+    pub notes: String,
+    /// The chart, as a Helm record stores it.
+    pub chart: Value,
+    /// The user's values.
+    pub values: Value,
+    /// The revision's options.
+    pub policy: Policy,
+    /// Labels for the record, by which [`Release::list`](crate::Release::list) finds it.
+    pub labels: BTreeMap<String, String>,
+    /// The caller's own data, stored with the revision and given back.
+    pub context: Value,
+}
+
+/// How one operation is carried out.
+#[derive(Clone, Default)]
+#[expect(clippy::type_complexity, reason = "an alias would only hide the two signatures")]
+pub struct Run {
+    /// What the caller's other releases want now. An object that one of them claims is handed over, not deleted,
+    /// and an object whose owner no longer claims it may be taken.
+    pub claims: Arc<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>>,
+    /// Leave dropped objects for a later repair, because some release's claims are not known yet.
+    pub postpone_deletes: bool,
+    /// Write contested fields again, and do not wait for a pending record that Helm left.
+    pub insist: bool,
+    /// For a removal: options that are newer than those stored with the revision.
+    pub removal: Option<Removal>,
+    /// Stops the operation, marks its revision failed and frees the lock.
+    pub cancel: CancellationToken,
+    /// Judges readiness in place of the built-in rules.
+    pub readiness: Option<Arc<dyn Fn(&Value) -> Readiness + Send + Sync>>,
+    /// Hears how it is going.
+    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// The parts of a [`Policy`] that decide what a removal deletes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Removal {
+    /// See [`Policy::keep_resources`].
+    pub keep_resources: bool,
+    /// See [`Policy::delete_namespace`].
+    pub delete_namespace: bool,
+    /// See [`Policy::delete_crds`].
+    pub delete_crds: bool,
+}
+
+impl Run {
+    pub(crate) fn tell(&self, progress: Progress) {
+        if let Some(listener) = &self.progress {
+            listener(progress);
+        }
+    }
+
+    pub(crate) fn judge(&self, object: &Value) -> Readiness {
+        self.readiness.as_ref().map_or_else(|| health::readiness(object), |judge| judge(object))
+    }
+
+    pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.cancel.run_until_cancelled(work).await.unwrap_or(Err(Error::Cancelled))
+    }
+}

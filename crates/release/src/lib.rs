@@ -1,0 +1,37 @@
+//! Brings one cluster to a set of objects, as a Helm release.
+//!
+//! Every operation takes the same road:
+//!
+//! 1. `manifest` turns rendered text into objects.
+//! 2. `survey` reads what the cluster and the release's `record`s hold now.
+//! 3. `plan` decides, with no I/O, what to do with each object; `ownership` decides each field.
+//! 4. `execute` carries the plan out, under the release's lock.
+//!
+//! Nothing is kept between operations but the records, so any process can finish what another began.
+
+mod backoff;
+mod cluster;
+mod error;
+mod execute;
+mod identity;
+mod input;
+mod kinds;
+mod manifest;
+mod object;
+mod operation;
+mod ownership;
+mod plan;
+mod policy;
+mod record;
+mod report;
+mod survey;
+
+pub use self::cluster::{ApiError, Cluster, Discovery, Resource, ServerVersion};
+pub use self::error::{Error, Failure, Problem};
+pub use self::identity::{ObjectKey, ReleaseId};
+pub use self::input::{Document, Removal, Rendered, Run};
+pub use self::manifest::Flaw;
+pub use self::operation::{Expected, Inspection, Preview, Release, Revision};
+pub use self::policy::{FieldOwner, FieldRule, Policy, Selector};
+pub use self::record::Status;
+pub use self::report::{Action, Change, Field, Held, HoldReason, Note, Progress, Report, settle_contest};

@@ -1,0 +1,131 @@
+//! Mends what a plain create forgives and server-side apply does not.
+
+use serde_json::Value;
+
+use super::{Flaw, containers, secret};
+use crate::kinds::{self, SECRET, SERVICE};
+use crate::object::Fields;
+
+/// Exported objects carry these. Apply refuses some, and takes others as preconditions.
+const SET_BY_SERVER: [&str; 8] = [
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+const SET_BY_AUTHOR: [&str; 7] =
+    ["annotations", "finalizers", "generateName", "labels", "name", "namespace", "ownerReferences"];
+
+/// Returns warnings about what it changed in meaning.
+pub(super) fn clean(object: &mut Value) -> Result<Vec<String>, Flaw> {
+    check_identity(object)?;
+    let mut warnings = clean_metadata(object)?;
+    let kind = object.text("/kind").to_owned();
+    let group = kinds::group_of(object.text("/apiVersion")).to_owned();
+    // Whether a null means something in a custom resource is for its schema to say, when it is written.
+    if !kinds::is_built_in(&group) {
+        return Ok(warnings);
+    }
+    object.discard("", "status");
+    drop_nulls(object, &kind);
+    match (group.as_str(), kind.as_str()) {
+        SECRET => secret::encode_string_data(object)?,
+        SERVICE => containers::fill_in_protocols(object.pointer_mut("/spec/ports")),
+        type_name => {
+            if let Some(pod) = kinds::pod_spec(type_name).and_then(|pointer| object.pointer_mut(pointer)) {
+                containers::clean_pod(pod, &mut warnings);
+            }
+        }
+    }
+    Ok(warnings)
+}
+
+fn check_identity(object: &Value) -> Result<(), Flaw> {
+    for (field, pointer) in [("kind", "/kind"), ("apiVersion", "/apiVersion"), ("metadata.name", "/metadata/name")] {
+        match object.pointer(pointer) {
+            Some(Value::String(text)) if !text.is_empty() => {}
+            Some(Value::Bool(_) | Value::Number(_)) => return Err(wrong_type(field, "a string: put it in quotes")),
+            _ if field == "metadata.name" && object["metadata"]["generateName"].is_string() => {
+                return Err(Flaw::GeneratedName(object.text("/kind").into()));
+            }
+            _ => return Err(Flaw::Missing(field)),
+        }
+    }
+    if !matches!(object["metadata"]["namespace"], Value::Null | Value::String(_)) {
+        return Err(wrong_type("metadata.namespace", "a string: put it in quotes"));
+    }
+    let names = [object.text("/metadata/name"), object.text("/metadata/namespace")];
+    match names.into_iter().find(|name| matches!(*name, "." | "..") || name.contains(['/', '%'])) {
+        Some(name) => Err(Flaw::BadName(name.into())),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn wrong_type(field: impl Into<String>, expected: &'static str) -> Flaw {
+    Flaw::WrongType { field: field.into(), expected }
+}
+
+fn clean_metadata(object: &mut Value) -> Result<Vec<String>, Flaw> {
+    let mut warnings = Vec::new();
+    let Some(metadata) = object.get_mut("metadata") else { return Ok(warnings) };
+    drop_nulls(metadata, "");
+    if let Some(fields) = metadata.as_object_mut() {
+        fields.retain(|name, _| {
+            let ours = SET_BY_AUTHOR.contains(&name.as_str());
+            if !ours && !SET_BY_SERVER.contains(&name.as_str()) {
+                warnings.push(format!("the unknown field .metadata.{name} is left out"));
+            }
+            ours
+        });
+    }
+    for map in ["labels", "annotations"] {
+        match metadata.get(map) {
+            None => {}
+            Some(Value::Object(entries)) => {
+                if let Some((key, _)) = entries.iter().find(|(_, value)| !value.is_string()) {
+                    return Err(wrong_type(format!("metadata.{map}.{key}"), "a string: put it in quotes"));
+                }
+            }
+            Some(_) => return Err(wrong_type(format!("metadata.{map}"), "a map")),
+        }
+    }
+    Ok(warnings)
+}
+
+/// Apply would own a null and reset the field with it. A null in a map of strings is an empty string, as in a create.
+fn drop_nulls(value: &mut Value, kind: &str) {
+    match value {
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(|item| drop_nulls(item, kind));
+        }
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            for (name, field) in fields {
+                match field {
+                    // A schema may list null among its values.
+                    _ if name == "openAPIV3Schema" => {}
+                    Value::Object(entries) if is_string_map(kind, name) => {
+                        entries.values_mut().filter(|entry| entry.is_null()).for_each(|entry| *entry = "".into());
+                    }
+                    field => drop_nulls(field, kind),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn is_string_map(kind: &str, field: &str) -> bool {
+    matches!(
+        (kind, field),
+        (_, "annotations" | "labels" | "matchLabels" | "nodeSelector" | "volumeAttributes")
+            | ("ConfigMap" | "Secret", "binaryData" | "data" | "stringData")
+            | ("Service" | "ReplicationController", "selector")
+            | ("StorageClass", "parameters")
+    )
+}

@@ -1,0 +1,196 @@
+//! Turns rendered text into objects that server-side apply takes as their author meant them.
+
+mod clean;
+mod containers;
+mod hook;
+mod schema;
+mod secret;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+pub(crate) use self::hook::{DeletePolicy, Event, Hook, HookPhase};
+pub(crate) use self::schema::Schema;
+pub(crate) use self::secret::redact;
+use crate::cluster::{Address, Discovery, Resource};
+use crate::kinds::{self, CRD};
+use crate::object::{Fields, fingerprint};
+use crate::{Document, Error, Failure, ObjectKey, Problem, ReleaseId};
+
+/// Why a document cannot be applied.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    /// It is not YAML.
+    #[error(transparent)]
+    Yaml(#[from] yaml::Error),
+    /// It lacks a part of an object's identity.
+    #[error("a document has no {0}")]
+    Missing(&'static str),
+    /// A part of its identity cannot be put into a path.
+    #[error("{0:?} cannot be an object's name or namespace")]
+    BadName(String),
+    /// It asks the server for a name, so it could never be found again.
+    #[error("a {0} has metadata.generateName and no name; give it a name, so that it can be found again")]
+    GeneratedName(String),
+    /// A field has the wrong type.
+    #[error("{field} must be {expected}")]
+    WrongType {
+        /// Its path.
+        field: String,
+        /// What belongs there.
+        expected: &'static str,
+    },
+}
+
+/// Where in a release an object comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Manifest,
+    /// The chart's `crds/`. Several releases may ship the same one, so it carries no release's marks.
+    ChartCrds,
+    Hook,
+}
+
+/// An object as we want it.
+#[derive(Clone, Debug)]
+pub(crate) struct Object {
+    pub(crate) key: ObjectKey,
+    pub(crate) body: Value,
+    pub(crate) digest: String,
+    pub(crate) file: String,
+    pub(crate) origin: Origin,
+    /// `None` while neither the cluster nor the release defines the kind in this version.
+    pub(crate) resource: Option<Resource>,
+}
+
+impl Object {
+    pub(crate) fn api_version(&self) -> &str {
+        self.body.text("/apiVersion")
+    }
+
+    pub(crate) fn served(&self) -> Result<&Resource, Problem> {
+        self.resource.as_ref().ok_or_else(|| Problem::UnknownKind(self.api_version().into()))
+    }
+
+    pub(crate) fn address(&self) -> Result<Address, Problem> {
+        Ok(self.served()?.at(&self.key.namespace, &self.key.name))
+    }
+
+    pub(crate) fn failure(&self, problem: Problem) -> Failure {
+        Failure { key: self.key.clone(), file: self.file.clone(), problem }
+    }
+
+    /// Whether it is a Job that is deleted once it has finished.
+    pub(crate) fn cleans_up_after_itself(&self) -> bool {
+        self.key.type_name() == kinds::JOB && self.body["spec"]["ttlSecondsAfterFinished"].is_number()
+    }
+
+    /// Whether this is the CRD of that object's kind.
+    pub(crate) fn defines(&self, key: &ObjectKey) -> bool {
+        self.key.type_name() == CRD && defines(&self.body, key)
+    }
+}
+
+pub(crate) fn defines(crd: &Value, key: &ObjectKey) -> bool {
+    (crd.text("/spec/group"), crd.text("/spec/names/kind")) == key.type_name()
+}
+
+/// The objects of a revision.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Manifest {
+    pub(crate) objects: BTreeMap<ObjectKey, Object>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Objects that are read and checked, and not yet placed in a cluster.
+#[derive(Clone, Default)]
+pub(crate) struct Parsed {
+    objects: Vec<(Origin, String, Value)>,
+    warnings: Vec<String>,
+}
+
+impl Parsed {
+    pub(crate) fn read(&mut self, documents: &[Document], origin: Origin) -> Result<(), Error> {
+        for Document { source, text } in documents {
+            let flawed = |flaw| Error::Manifest { file: source.clone(), flaw };
+            let mut pending = yaml::parse_all(text).map_err(|error| flawed(error.into()))?;
+            pending.reverse();
+            while let Some(mut body) = pending.pop() {
+                if let Some(items) = list_items(&mut body) {
+                    pending.extend(items.into_iter().rev());
+                } else if !crate::object::is_empty(&body) {
+                    let warnings = clean::clean(&mut body).map_err(flawed)?;
+                    let subject = format!("{} {} ({source})", body.text("/kind"), body.text("/metadata/name"));
+                    self.warnings.extend(warnings.iter().map(|warning| format!("{subject}: {warning}")));
+                    self.objects.push((origin, source.clone(), body));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What the cluster will serve once these objects' CRDs are written.
+    pub(crate) fn extend(&self, discovery: &Discovery) -> Discovery {
+        let mut extended = discovery.clone();
+        self.objects.iter().filter(|(_, _, body)| body["kind"] == CRD.1).for_each(|(_, _, crd)| extended.define(crd));
+        extended
+    }
+
+    pub(crate) fn is_served_by(&self, discovery: &Discovery) -> bool {
+        self.objects.iter().all(|(_, _, it)| discovery.resource(it.text("/apiVersion"), it.text("/kind")).is_some())
+    }
+
+    /// Gives each object its namespace and its release's marks.
+    pub(crate) fn place(self, release: &ReleaseId, discovery: &Discovery) -> Manifest {
+        let mut manifest = Manifest { objects: BTreeMap::new(), warnings: self.warnings };
+        for (origin, file, mut body) in self.objects {
+            let key = identify(&body, &release.namespace, discovery);
+            match key.namespace.as_str() {
+                "" => drop(body.discard("/metadata", "namespace")),
+                namespace => body.put(&["metadata", "namespace"], namespace.into()),
+            }
+            if origin == Origin::Manifest {
+                release.mark(&mut body);
+            }
+            let resource = discovery.resource(body.text("/apiVersion"), &key.kind).cloned();
+            let object =
+                Object { key: key.clone(), digest: fingerprint(body.to_string()), body, file, origin, resource };
+            if let Some(earlier) = manifest.objects.insert(key, object) {
+                let Object { key, file, .. } = earlier;
+                manifest.warnings.push(format!("{key} is declared more than once; the one in {file} is overridden"));
+            }
+        }
+        manifest
+    }
+}
+
+/// The items of a `List`, a `ConfigMapList` and the like.
+fn list_items(body: &mut Value) -> Option<Vec<Value>> {
+    let item_kind = body.text("/kind").strip_suffix("List")?.to_owned();
+    let api_version = body["apiVersion"].clone();
+    let mut items = match body.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        Some(Value::Null) => Vec::new(),
+        None if item_kind.is_empty() => Vec::new(),
+        _ => return None,
+    };
+    for item in items.iter_mut().filter(|item| item.is_object() && item["kind"].is_null() && !item_kind.is_empty()) {
+        item.put(&["kind"], item_kind.as_str().into());
+        item.put(&["apiVersion"], api_version.clone());
+    }
+    Some(items)
+}
+
+fn identify(body: &Value, default_namespace: &str, discovery: &Discovery) -> ObjectKey {
+    let kind = body.text("/kind");
+    let group = kinds::current_group(body.text("/apiVersion"), kind);
+    let namespace = match body.text("/metadata/namespace") {
+        _ if discovery.is_namespaced(group, kind) == Some(false) => "",
+        "" => default_namespace,
+        given => given,
+    };
+    ObjectKey::new(group, kind, namespace, body.text("/metadata/name"))
+}

@@ -1,0 +1,107 @@
+//! The part of an operation that is done under the lock.
+
+use super::Release;
+use crate::execute::{Executor, Ledger};
+use crate::manifest::{Event, Hook};
+use crate::plan::{Intent, Purpose, Step, Wave, intercepts_secrets};
+use crate::record::{Lock, Record};
+use crate::{Error, Status};
+
+pub(super) struct Attempt<'a> {
+    pub(super) release: &'a Release,
+    pub(super) executor: Executor<'a>,
+    pub(super) lock: &'a Lock<'a>,
+    pub(super) record: Record,
+    pub(super) hooks: Vec<Hook>,
+    pub(super) ledger: Ledger,
+}
+
+impl Attempt<'_> {
+    fn is_revision(&self) -> bool {
+        self.executor.planner.purpose == Purpose::Revision
+    }
+
+    /// A new webhook over Secrets could keep the record from being closed, so it comes after that, unless a hook may
+    /// need it first.
+    fn comes_after_the_record(&self, step: &Step) -> bool {
+        let (_, after) = self.executor.planner.state.operation.events();
+        matches!(step.intent, Intent::Create)
+            && intercepts_secrets(&step.object.body)
+            && !self.hooks.iter().any(|it| it.runs_at(after))
+    }
+
+    pub(super) async fn carry_out(&mut self) -> Result<(), Error> {
+        let Executor { planner, plan, .. } = self.executor;
+        let (before, after) = planner.state.operation.events();
+        let (late, steps): (Vec<_>, Vec<_>) = plan.steps.iter().partition(|step| self.comes_after_the_record(step));
+        let (chart_crds, rest): (Vec<_>, Vec<_>) = steps.iter().partition(|step| step.wave() == Wave::ChartCrds);
+        let crds_written = self.executor.write_all(&chart_crds, &mut self.ledger).await;
+        if self.is_revision() {
+            self.run_hooks(before).await?;
+        }
+        let rest_written = self.executor.write_all(&rest, &mut self.ledger).await;
+        match (crds_written, rest_written) {
+            (Err(Error::Failed(crds)), Err(Error::Failed(rest))) => return Err(Error::Failed([crds, rest].concat())),
+            (crds, rest) => crds.and(rest)?,
+        }
+        self.executor.promise(&late, &mut self.ledger).await?;
+        // Only now: until everything is written, an object that seems dropped may be one that was misspelt.
+        self.executor.dispose(&plan.leftovers.iter().collect::<Vec<_>>(), &mut self.ledger).await?;
+        if self.is_revision() {
+            if planner.state.policy.waits() {
+                self.executor.wait_until_ready(&steps.iter().map(|step| step.object).collect::<Vec<_>>()).await?;
+            }
+            self.run_hooks(after).await?;
+            self.release.tidy_history(&self.record, Status::Deployed, planner.state.policy.history()).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs an event's hooks, unless an earlier attempt at this revision got through them.
+    pub(super) async fn run_hooks(&mut self, event: Event) -> Result<(), Error> {
+        let is_done = self.record.state.as_ref().is_some_and(|state| state.hooks_done.contains(event.name()));
+        if is_done || !self.hooks.iter().any(|hook| hook.runs_at(event)) {
+            return Ok(());
+        }
+        self.executor.run_hooks(&mut self.hooks, event).await?;
+        if let Some(state) = &mut self.record.state {
+            state.hooks_done.insert(event.name().into());
+        }
+        self.update_record();
+        self.lock.save(&self.record).await
+    }
+
+    pub(super) fn update_record(&mut self) {
+        // A record that overflowed has no hooks of its own.
+        if !self.record.helm.hooks.is_empty() {
+            self.record.helm.hooks.clone_from(&self.hooks);
+        }
+        if let Some(state) = &mut self.record.state {
+            state.inventory.clone_from(&self.ledger.inventory);
+        }
+    }
+
+    /// Stores how far the attempt came, and frees the lock.
+    pub(super) async fn close(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
+        if matches!(outcome, Err(Error::LockLost)) {
+            return outcome;
+        }
+        let Executor { planner, plan, .. } = self.executor;
+        if self.is_revision() {
+            let info = &mut self.record.helm.info;
+            (info.status, info.description) = match &outcome {
+                Ok(()) => (Status::Deployed, planner.state.operation.success()),
+                Err(error) => (Status::Failed, error.to_string()),
+            };
+            if outcome.is_err() {
+                // The failure to report is the first one; the next attempt tidies again.
+                let _ = self.release.tidy_history(&self.record, Status::Failed, planner.state.policy.history()).await;
+            }
+        }
+        self.update_record();
+        let released = self.lock.release(&self.record).await;
+        outcome.and(released)?;
+        let late: Vec<_> = plan.steps.iter().filter(|step| self.comes_after_the_record(step)).collect();
+        self.executor.write_all(&late, &mut self.ledger).await
+    }
+}

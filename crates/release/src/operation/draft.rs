@@ -1,0 +1,115 @@
+//! The revision that an operation works toward: a new render, the stored one, or an earlier one.
+
+use jiff::Timestamp;
+
+use super::Release;
+use crate::manifest::{Hook, Origin, Parsed};
+use crate::plan::Purpose;
+use crate::record::{Attachment, HelmRelease, Operation, Record, State, join_documents};
+use crate::{Document, Error, Rendered, Status};
+
+pub(super) struct Draft {
+    /// As it is, or will be, stored.
+    pub(super) record: Record,
+    pub(super) state: State,
+    pub(super) purpose: Purpose,
+    pub(super) objects: Parsed,
+    pub(super) hooks: Vec<Hook>,
+    pub(super) crds: Vec<Document>,
+}
+
+impl Draft {
+    /// Objects are always read from the manifest as stored, so a retry applies just what the first attempt did.
+    fn new(
+        record: Record,
+        payload: &HelmRelease,
+        state: State,
+        purpose: Purpose,
+        crds: Vec<Document>,
+    ) -> Result<Self, Error> {
+        let mut objects = Parsed::default();
+        objects.read(&crds, Origin::ChartCrds)?;
+        objects.read(&payload.documents(), Origin::Manifest)?;
+        Ok(Self { record, state, purpose, objects, hooks: payload.hooks.clone(), crds })
+    }
+}
+
+impl Release {
+    pub(super) fn draft_of(&self, rendered: &Rendered) -> Result<Draft, Error> {
+        let hooks = rendered.hooks.iter().filter_map(|document| Hook::declared_by(document).transpose());
+        let mut payload = HelmRelease {
+            chart: rendered.chart.clone(),
+            config: rendered.values.clone(),
+            manifest: join_documents(&rendered.documents),
+            hooks: hooks.collect::<Result<_, _>>()?,
+            ..HelmRelease::default()
+        };
+        payload.info.notes.clone_from(&rendered.notes);
+        let mut state = State::default();
+        state.input.clone_from(&rendered.input);
+        state.context.clone_from(&rendered.context);
+        state.labels.clone_from(&rendered.labels);
+        state.policy.clone_from(&rendered.policy);
+        state.default_keep.clone_from(&rendered.default_keep);
+        state.operation = if self.is_upgrade() { Operation::Upgrade } else { Operation::Install };
+        self.next_draft(payload, state, rendered.crds.clone())
+    }
+
+    /// The newest revision, to be finished or restored.
+    pub(super) async fn stored_draft(&self) -> Result<Draft, Error> {
+        let head = self.require_head()?;
+        let attachment = self.whole(head).await?;
+        let state = head.state.clone().unwrap_or_else(|| self.inherited_state());
+        let purpose = if head.status() == Status::Deployed { Purpose::Repair } else { Purpose::Revision };
+        Draft::new(head.clone(), &attachment.restore(head), state, purpose, attachment.crds)
+    }
+
+    /// A new revision with an earlier one's manifest; by default, the last before the newest that was deployed.
+    pub(super) async fn rollback_draft(&self, to: Option<u32>) -> Result<Draft, Error> {
+        let head = self.require_head()?;
+        let mut earlier = self.records.iter().rev();
+        let target = match to {
+            Some(number) => {
+                earlier.find(|it| it.revision() == number).ok_or_else(|| self.lacks(format!("revision {number}")))?
+            }
+            None => earlier
+                .skip(1)
+                .find(|it| it.status().was_deployed())
+                .ok_or_else(|| self.lacks("earlier deployed revision"))?,
+        };
+        let mut payload = self.whole(target).await?.restore(target);
+        payload.hooks = payload.hooks.iter().map(Hook::not_yet_run).collect();
+        let mut state = target.state.clone().unwrap_or_else(|| self.inherited_state());
+        state.operation = Operation::Rollback { to: target.revision() };
+        // A chart's `crds/` never go back: objects may have been written in the newer schema.
+        let crds = self.store.attachment(head).await?.unwrap_or_default().crds;
+        self.next_draft(payload, state, crds)
+    }
+
+    /// For a revision that another tool wrote: our latest options, and no input.
+    pub(super) fn inherited_state(&self) -> State {
+        let mut state = self.state().cloned().unwrap_or_default();
+        state.input.clear();
+        state.forget_attachment();
+        state
+    }
+
+    async fn whole(&self, record: &Record) -> Result<Attachment, Error> {
+        let attachment = self.store.attachment(record).await?;
+        attachment.ok_or_else(|| self.lacks(format!("readable revision {}; deploy it again", record.revision())))
+    }
+
+    fn next_draft(&self, mut payload: HelmRelease, mut state: State, crds: Vec<Document>) -> Result<Draft, Error> {
+        let now = Timestamp::now().to_string();
+        let first = self.records.last().filter(|_| self.is_upgrade()).map(|head| head.helm.info.first_deployed.clone());
+        (payload.namespace, payload.name) = (self.id().namespace.clone(), self.id().name.clone());
+        payload.version = self.next_revision();
+        payload.apply_method = "ssa".into();
+        payload.info.first_deployed = first.filter(|time| !time.is_empty()).unwrap_or_else(|| now.clone());
+        payload.info.last_deployed = now;
+        payload.info.deleted.clear();
+        state.hooks_done.clear();
+        state.adopted = false;
+        Draft::new(Record::new(payload.clone()), &payload, state, Purpose::Revision, crds)
+    }
+}

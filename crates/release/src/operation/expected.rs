@@ -1,0 +1,85 @@
+//! What a release expects of the cluster, for judging drift as live objects are seen.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::Release;
+use crate::manifest::{Origin, Parsed};
+use crate::plan::{Planner, Purpose};
+use crate::{Cluster, Error, Note, ObjectKey, ReleaseId, Run};
+
+/// The newest revision's objects. Judging one asks the same planner that a repair would, and makes no request.
+pub struct Expected(Planner);
+
+/// How a live object stands against the manifest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Inspection {
+    /// It does not exist.
+    Missing,
+    /// It does not exist, and need not.
+    Excused,
+    /// It lacks the release's marks: it carries this other release's, or none.
+    NotOurs(Option<ReleaseId>),
+    /// It exists, with these drifted, contested and delegated fields.
+    Present(Vec<Note>),
+}
+
+impl Release {
+    /// What the newest revision expects. A removed release expects nothing.
+    pub async fn expected(&self) -> Result<Expected, Error> {
+        let (objects, state) = match self.records.last().filter(|head| !head.status().is_removed()) {
+            Some(_) => self.stored_draft().await.map(|draft| (draft.objects, draft.state))?,
+            None => (Parsed::default(), self.inherited_state()),
+        };
+        Ok(Expected(self.survey(&Run::default()).outline(objects, state, Purpose::Repair).await?))
+    }
+}
+
+impl Expected {
+    /// Each object, with its `apiVersion`.
+    pub fn objects(&self) -> impl Iterator<Item = (&ObjectKey, &str)> {
+        self.0.manifest.objects.iter().map(|(key, object)| (key, object.api_version()))
+    }
+
+    /// What was wrong with the manifest or the namespace when it was last applied.
+    pub fn warnings(&self) -> &[String] {
+        &self.0.state.warnings
+    }
+
+    /// Judges an object, which must come with its `managedFields`.
+    pub fn inspect(&self, key: &ObjectKey, live: Option<&Value>) -> Inspection {
+        let Some(object) = self.0.manifest.objects.get(key) else { return Inspection::Excused };
+        let Some(live) = live else {
+            let is_excused = self.0.has_run_its_course(object) || self.0.state.policy.may_be_missing(key);
+            return if is_excused { Inspection::Excused } else { Inspection::Missing };
+        };
+        let owner = ReleaseId::marked_on(live);
+        if object.origin == Origin::Manifest && owner.as_ref() != Some(&self.0.release) {
+            return Inspection::NotOurs(owner);
+        }
+        let contests = self.0.state.inventory.get(key).map(|entry| &entry.contests);
+        let is_recorded = |path: &str| contests.is_some_and(|contests| contests.yielded().any(|it| it == path));
+        let notes = self.0.step(object, Cow::Borrowed(live)).decision.notes.into_iter().filter_map(|note| match note {
+            Note::Contested(field) if is_recorded(&field.path) => Some(Note::Contested(field)),
+            // A contest counts once a repair has recorded it, so until then it calls for one.
+            Note::Contested(field) | Note::Restored(field) | Note::Taken(field) => Some(Note::Drifted(field)),
+            Note::Delegated(field) => Some(Note::Delegated(field)),
+            Note::Drifted(_) | Note::Adopted(_) | Note::Warning(_) => None,
+        });
+        Inspection::Present(notes.collect())
+    }
+
+    /// Reads the objects that exist, once.
+    pub async fn read_live(&self, cluster: &Cluster) -> Result<BTreeMap<ObjectKey, Value>, Error> {
+        let wanted =
+            self.0.manifest.objects.values().filter_map(|object| Some((&object.key, object.resource.as_ref()?)));
+        let mut live = BTreeMap::new();
+        for (key, reading) in cluster.read_all(&wanted.collect::<Vec<_>>()).await {
+            let object = reading.map_err(|cause| cluster.failed_to("read the release's objects", cause))?;
+            live.extend(object.map(|object| (key, object)));
+        }
+        Ok(live)
+    }
+}

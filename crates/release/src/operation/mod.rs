@@ -1,0 +1,192 @@
+//! The operations on a release.
+
+mod attempt;
+mod converge;
+mod draft;
+mod expected;
+mod preview;
+mod remove;
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub use self::expected::{Expected, Inspection};
+pub use self::preview::Preview;
+use crate::manifest::{Origin, Parsed};
+use crate::object::Fields;
+use crate::record::{Inventory, OURS, Record, Standing, State, Store, wait_until_free};
+use crate::survey::Survey;
+use crate::{Cluster, Error, Held, ObjectKey, ReleaseId, Rendered, Run, Status};
+
+/// A release as its records stood when it was opened. Open it again after an operation.
+#[derive(Clone)]
+pub struct Release {
+    store: Store,
+    /// Oldest first.
+    records: Vec<Record>,
+}
+
+/// One entry of a release's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revision {
+    /// Counts from 1.
+    pub number: u32,
+    /// How it stands.
+    pub status: Status,
+    /// When it was made.
+    pub updated: Option<Timestamp>,
+    /// The chart's name and version.
+    pub chart: String,
+    /// The chart's `appVersion`.
+    pub app_version: String,
+    /// What it was or, if it failed, why.
+    pub description: String,
+    /// [`Rendered::context`]; `Null` for a revision that another tool wrote.
+    pub context: Value,
+}
+
+impl From<&Record> for Revision {
+    fn from(record: &Record) -> Self {
+        let chart = &record.helm.chart["metadata"];
+        Self {
+            number: record.revision(),
+            status: record.status(),
+            updated: record.helm.last_deployed(),
+            chart: format!("{}-{}", chart.text("/name"), chart.text("/version")),
+            app_version: chart.text("/appVersion").into(),
+            description: record.helm.info.description.clone(),
+            context: record.state.as_ref().map(|state| state.context.clone()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Release {
+    /// Reads a release's records, whoever wrote them. A release that has none yet opens too.
+    pub async fn open(cluster: &Cluster, id: ReleaseId) -> Result<Self, Error> {
+        let store = Store { cluster: cluster.clone(), release: id };
+        Ok(Self { records: store.records().await?, store })
+    }
+
+    /// The releases with a record of ours that matches a label selector.
+    pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> Result<Vec<Self>, Error> {
+        let ids = Store::find(cluster, namespace.unwrap_or_default(), &format!("{OURS},{labels}")).await?;
+        let mut releases = try_join_all(ids.into_iter().map(|id| Self::open(cluster, id))).await?;
+        releases.retain(|release| !release.records.is_empty());
+        Ok(releases)
+    }
+
+    /// Its namespace and name.
+    pub fn id(&self) -> &ReleaseId {
+        &self.store.release
+    }
+
+    /// Its revisions, oldest first.
+    pub fn history(&self) -> Vec<Revision> {
+        self.records.iter().map(Revision::from).collect()
+    }
+
+    /// Its newest revision.
+    pub fn head(&self) -> Option<Revision> {
+        self.records.last().map(Revision::from)
+    }
+
+    /// The [`Rendered::context`] of the newest revision that has one.
+    pub fn context(&self) -> Option<&Value> {
+        self.state().map(|state| &state.context)
+    }
+
+    /// The `.Release.Revision` for a render.
+    pub fn next_revision(&self) -> u32 {
+        self.records.last().map_or(1, |head| head.revision().saturating_add(1))
+    }
+
+    /// The `.Release.IsUpgrade` for a render: whether a revision was ever deployed. After a failed install the install's
+    /// hooks are still to run.
+    pub fn is_upgrade(&self) -> bool {
+        let since_removal = self.records.iter().rev().take_while(|record| !record.status().is_removed());
+        since_removal.into_iter().any(|record| {
+            record.status().was_deployed()
+                || record.state.as_ref().is_some_and(|it| it.operation != crate::record::Operation::Install)
+        })
+    }
+
+    /// Whether the newest revision was rendered from this input and is stored whole, so that [`Self::repair`] does
+    /// all that a deploy would.
+    pub async fn holds(&self, input: &str) -> Result<bool, Error> {
+        let is_from_input = |head: &&Record| head.state.as_ref().is_some_and(|state| state.input == input);
+        match self.records.last().filter(is_from_input).filter(|head| !head.status().is_removed()) {
+            Some(head) => Ok(self.store.attachment(head).await?.is_some()),
+            None => Ok(false),
+        }
+    }
+
+    /// The objects that wait for an approval.
+    pub fn held(&self) -> Vec<Held> {
+        let held = self.inventory().flat_map(|inventory| inventory.held().map(move |held| (inventory, held)));
+        let held = held.map(|(inventory, (key, reason))| {
+            let resource = inventory.get(key).and_then(|entry| entry.resource.as_ref());
+            Held {
+                key: key.clone(),
+                api_version: resource.map(|it| it.api_version.clone()).unwrap_or_default(),
+                reason,
+            }
+        });
+        held.collect()
+    }
+
+    /// The objects that were dropped, and that a repair would delete unless another release has taken them.
+    pub fn postponed(&self) -> Vec<ObjectKey> {
+        let dropped = self.inventory().flat_map(Inventory::entries).filter(|entry| entry.standing == Standing::Dropped);
+        dropped.map(|entry| entry.key.clone()).collect()
+    }
+
+    /// The objects of its newest revision, for [`Run::claims`].
+    pub fn wanted(&self) -> BTreeSet<ObjectKey> {
+        self.inventory().flat_map(Inventory::wanted).cloned().collect()
+    }
+
+    /// The objects of a render, for [`Run::claims`].
+    pub async fn claims(&self, rendered: &Rendered) -> Result<BTreeSet<ObjectKey>, Error> {
+        let mut parsed = Parsed::default();
+        parsed.read(&rendered.crds, Origin::ChartCrds)?;
+        parsed.read(&rendered.documents, Origin::Manifest)?;
+        let discovery = parsed.extend(&*self.survey(&Run::default()).discovery_for(&parsed).await?);
+        Ok(parsed.place(self.id(), &discovery).objects.into_keys().collect())
+    }
+
+    /// The newest revision's manifest and hooks, as a YAML stream.
+    pub async fn manifest(&self) -> Result<String, Error> {
+        let payload = self.store.payload(self.require_head()?).await?;
+        let hooks: Vec<_> = payload.hooks.iter().map(|hook| hook.document()).collect();
+        Ok(payload.manifest + &crate::record::join_documents(&hooks))
+    }
+
+    fn state(&self) -> Option<&State> {
+        self.records.iter().rev().find_map(|record| record.state.as_ref())
+    }
+
+    fn inventory(&self) -> impl Iterator<Item = &Inventory> {
+        self.state().map(|state| &state.inventory).into_iter()
+    }
+
+    fn require_head(&self) -> Result<&Record, Error> {
+        self.records.last().ok_or_else(|| self.lacks("revision"))
+    }
+
+    fn lacks(&self, wanted: impl Into<String>) -> Error {
+        Error::NoRevision { release: self.id().clone(), wanted: wanted.into() }
+    }
+
+    fn survey<'a>(&'a self, run: &'a Run) -> Survey<'a> {
+        Survey { store: &self.store, records: &self.records, run }
+    }
+
+    /// The release once no other deployer is at work on it.
+    async fn once_free(&self, run: &Run) -> Result<Self, Error> {
+        let records = run.unless_cancelled(wait_until_free(&self.store, &self.records, run)).await?;
+        Ok(Self { store: self.store.clone(), records })
+    }
+}

@@ -1,0 +1,123 @@
+//! What an operation would do, from the same plan and by dry runs alone.
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::Release;
+use crate::execute::{Executor, Rehearsal, failure};
+use crate::kinds::{CRD, SECRET};
+use crate::object::Fields;
+use crate::plan::{Fate, Intent, Planner, Purpose, Step};
+use crate::{Action, Change, Error, Rendered, Run};
+
+/// One object before and after, without what only the server sets, and with a Secret's values masked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Preview {
+    /// What would be done.
+    pub change: Change,
+    /// The live object, if there is one and it would change.
+    pub before: Option<Value>,
+    /// What it would become, if it would change and not be deleted.
+    pub after: Option<Value>,
+}
+
+impl Release {
+    /// What deploying a render would do or, with none, what a repair would.
+    pub async fn preview(&self, rendered: Option<&Rendered>, run: &Run) -> Result<Vec<Preview>, Error> {
+        let draft = match rendered {
+            Some(rendered) => self.draft_of(rendered)?,
+            None => self.stored_draft().await?,
+        };
+        let planner = self.survey(run).planner(draft.objects, draft.state, draft.purpose).await?;
+        self.preview_plan(&planner, run).await
+    }
+
+    /// What removing the release would do.
+    pub async fn preview_removal(&self, run: &Run) -> Result<Vec<Preview>, Error> {
+        if self.records.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.preview_plan(&self.planner_for_deleting(Purpose::Removal, run).await?, run).await
+    }
+
+    async fn preview_plan(&self, planner: &Planner, run: &Run) -> Result<Vec<Preview>, Error> {
+        let plan = planner.plan();
+        if planner.purpose == Purpose::Revision && plan.empties_the_release() {
+            return Err(Error::Emptied);
+        }
+        let executor = Executor { cluster: &self.store.cluster, planner, plan: &plan, run };
+        let mut previews = join_all(plan.steps.iter().map(|step| preview_step(&executor, step))).await;
+        previews.extend(plan.leftovers.iter().filter_map(|leftover| {
+            let change = Change::new(&leftover.entry.key, leftover.fate.action()?);
+            let before = matches!(leftover.fate, Fate::Delete).then(|| leftover.live.clone());
+            Some(Preview::new(change, before, None))
+        }));
+        Ok(previews)
+    }
+}
+
+async fn preview_step<'a>(executor: &Executor<'a>, step: &Step<'a>) -> Preview {
+    let key = &step.object.key;
+    if matches!(step.intent, Intent::Leave) {
+        return Preview::new(
+            Change { notes: step.decision.notes.clone(), ..Change::new(key, Action::Unchanged) },
+            None,
+            None,
+        );
+    }
+    let before = Some(step.live.clone().into_owned()).filter(|live| !live.is_null());
+    let awaits_its_crd = || {
+        executor
+            .plan
+            .steps
+            .iter()
+            .any(|it| it.object.key.type_name() == CRD && it.intent.writes() && it.object.defines(key))
+    };
+    match executor.rehearse(step).await {
+        Ok(Rehearsal { action, result, notes }) => {
+            Preview::new(Change { key: key.clone(), action, notes }, before, Some(result))
+        }
+        // The server judges by a schema that is about to change.
+        Err(_) if !matches!(step.intent, Intent::Refuse(_)) && awaits_its_crd() => {
+            let action = if before.is_some() { Action::Changed } else { Action::Created };
+            Preview::new(Change::new(key, action), before, Some(step.decision.body.clone().into_owned()))
+        }
+        Err(problem) => Preview::new(
+            Change::new(key, Action::Failed(failure(step.object, problem).problem.to_string())),
+            None,
+            None,
+        ),
+    }
+}
+
+impl Preview {
+    fn new(mut change: Change, mut before: Option<Value>, mut after: Option<Value>) -> Self {
+        before.iter_mut().chain(&mut after).for_each(strip);
+        if change.action == Action::Changed && before == after {
+            change.action = Action::Unchanged;
+            (before, after) = (None, None);
+        }
+        if change.key.type_name() == SECRET {
+            let (old, new) = (before.clone().unwrap_or_default(), after.clone().unwrap_or_default());
+            before.iter_mut().for_each(|secret| mask(secret, &new, "(masked, old value)"));
+            after.iter_mut().for_each(|secret| mask(secret, &old, "(masked, new value)"));
+        }
+        Self { change, before, after }
+    }
+}
+
+fn strip(object: &mut Value) {
+    object.discard("", "status");
+    for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"] {
+        object.discard("/metadata", field);
+    }
+    // It repeats the whole object, a Secret's values included.
+    object.discard("/metadata/annotations", "kubectl.kubernetes.io/last-applied-configuration");
+}
+
+/// Shows whether each value differs from the other side's, and nothing more.
+fn mask(secret: &mut Value, other: &Value, if_different: &str) {
+    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
+        *value = if other["data"][key] == *value { "(masked)" } else { if_different }.into();
+    }
+}

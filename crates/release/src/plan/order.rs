@@ -1,0 +1,118 @@
+//! The order of writes and deletions, and which objects need which.
+
+use serde_json::Value;
+
+use super::{Intent, Step};
+use crate::ObjectKey;
+use crate::kinds::{
+    self, API_SERVICE, CLAIM, CONFIG_MAP, CRD, MUTATING_WEBHOOK, NAMESPACE, SECRET, SERVICE, VALIDATING_WEBHOOK,
+};
+use crate::manifest::Origin;
+use crate::object::Fields;
+
+/// Waves are written in this order, each one concurrently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wave {
+    /// Before any hook, as Helm has it.
+    ChartCrds,
+    Definitions,
+    /// What a pod must find up to date when it starts, and what a binding must find at all.
+    Foundations,
+    Rest,
+    /// New gates. One that came before its backend would block the objects that bring the backend up.
+    Gates,
+}
+
+/// Deletions go tier by tier in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Tier {
+    /// While their backends still answer.
+    Gates,
+    /// While their operator is still there to finalise them.
+    CustomResources,
+    Rest,
+    Definitions,
+}
+
+/// Whether the API server calls on the object to serve other requests.
+pub(super) fn is_gate(key: &ObjectKey) -> bool {
+    matches!(key.type_name(), API_SERVICE | MUTATING_WEBHOOK | VALIDATING_WEBHOOK)
+        || (key.group == VALIDATING_WEBHOOK.0 && key.kind.ends_with("PolicyBinding"))
+}
+
+impl Tier {
+    pub(crate) const ALL: [Self; 4] = [Self::Gates, Self::CustomResources, Self::Rest, Self::Definitions];
+
+    pub(crate) fn of(key: &ObjectKey) -> Self {
+        match key.type_name() {
+            CRD | NAMESPACE => Self::Definitions,
+            _ if is_gate(key) => Self::Gates,
+            (group, _) if !kinds::is_built_in(group) => Self::CustomResources,
+            _ => Self::Rest,
+        }
+    }
+}
+
+impl Step<'_> {
+    pub(crate) fn wave(&self) -> Wave {
+        let key = &self.object.key;
+        match key.type_name() {
+            _ if self.object.origin == Origin::ChartCrds => Wave::ChartCrds,
+            CRD | NAMESPACE => Wave::Definitions,
+            _ if is_gate(key) && self.live.is_null() => Wave::Gates,
+            // The change may be the one that lets the others through.
+            _ if is_gate(key) => Wave::Foundations,
+            CLAIM
+            | CONFIG_MAP
+            | SECRET
+            | SERVICE
+            | ("", "LimitRange" | "PersistentVolume" | "ResourceQuota" | "ServiceAccount")
+            | ("networking.k8s.io", "IngressClass" | "NetworkPolicy")
+            | ("rbac.authorization.k8s.io", "ClusterRole" | "Role")
+            | ("node.k8s.io" | "scheduling.k8s.io" | "storage.k8s.io", _) => Wave::Foundations,
+            _ => Wave::Rest,
+        }
+    }
+
+    /// Whether this step must not go ahead, given that the other has failed.
+    pub(crate) fn needs(&self, failed: &Step) -> bool {
+        let (ours, theirs) = (&self.object.key, &failed.object.key);
+        // Pods that started on the old configuration would never pick up the new.
+        let is_usable = !failed.live.is_null() && !matches!(theirs.type_name(), CONFIG_MAP | SECRET);
+        if is_usable || matches!(self.intent, Intent::Leave) {
+            return false;
+        }
+        let pod = kinds::pod_spec(ours.type_name()).and_then(|pointer| self.object.body.pointer(pointer));
+        match theirs.type_name() {
+            NAMESPACE => ours.namespace == theirs.name,
+            CRD => failed.object.defines(ours),
+            SERVICE => is_gate(ours) && backends(&self.object.body).any(|backend| backend == *theirs),
+            _ => ours.namespace == theirs.namespace && pod.is_some_and(|pod| refers_to(pod, theirs)),
+        }
+    }
+}
+
+/// The Services behind a gate.
+pub(super) fn backends(gate: &Value) -> impl Iterator<Item = ObjectKey> {
+    let of_webhooks = gate.items("/webhooks").iter().filter_map(|webhook| webhook.pointer("/clientConfig/service"));
+    let services = of_webhooks.chain(gate.pointer("/spec/service"));
+    services.map(|service| ObjectKey::new(SERVICE.0, SERVICE.1, service.text("/namespace"), service.text("/name")))
+}
+
+fn refers_to(pod: &Value, key: &ObjectKey) -> bool {
+    match pod {
+        Value::Array(items) => items.iter().any(|item| refers_to(item, key)),
+        Value::Object(fields) => fields.iter().any(|(field, value)| {
+            let name = match (key.type_name(), field.as_str()) {
+                (CONFIG_MAP, "configMap" | "configMapKeyRef" | "configMapRef")
+                | (SECRET, "secret" | "secretKeyRef" | "secretRef") => value.get("name"),
+                (SECRET, "secretName") | (CLAIM, "claimName") | (("", "ServiceAccount"), "serviceAccountName") => {
+                    Some(value)
+                }
+                _ => None,
+            };
+            name.is_some_and(|name| *name == *key.name) || refers_to(value, key)
+        }),
+        _ => false,
+    }
+}

@@ -1,0 +1,194 @@
+//! What we store beside Helm's payload: the inventory, and all that a repair or a removal needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Status;
+use crate::cluster::Resource;
+use crate::manifest::Event;
+use crate::ownership::Contests;
+use crate::{HoldReason, ObjectKey, Policy};
+
+pub(super) const FORMAT: u64 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct State {
+    format: u64,
+    pub(crate) input: String,
+    pub(crate) context: Value,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) policy: Policy,
+    pub(crate) default_keep: BTreeSet<String>,
+    pub(crate) operation: Operation,
+    /// The events whose hooks have all succeeded. A retry does not run them again.
+    pub(crate) hooks_done: BTreeSet<String>,
+    /// Whether the revision took over objects that existed. Undoing it must not delete those.
+    pub(crate) adopted: bool,
+    pub(crate) inventory: Inventory,
+    pub(crate) warnings: Vec<String>,
+    pub(super) attachment: Option<super::attachment::Reference>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            format: FORMAT,
+            input: String::new(),
+            context: Value::Null,
+            labels: BTreeMap::new(),
+            policy: Policy::default(),
+            default_keep: BTreeSet::new(),
+            operation: Operation::Install,
+            hooks_done: BTreeSet::new(),
+            adopted: false,
+            inventory: Inventory::default(),
+            warnings: Vec::new(),
+            attachment: None,
+        }
+    }
+}
+
+impl State {
+    /// For use with another record than the one it came from.
+    pub(crate) fn forget_attachment(&mut self) {
+        self.attachment = None;
+    }
+}
+
+/// What a revision is to the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Operation {
+    Install,
+    Upgrade,
+    Rollback { to: u32 },
+}
+
+impl Operation {
+    pub(crate) fn pending(self) -> Status {
+        match self {
+            Self::Install => Status::PendingInstall,
+            Self::Upgrade => Status::PendingUpgrade,
+            Self::Rollback { .. } => Status::PendingRollback,
+        }
+    }
+
+    /// The hook events before and after the objects are written.
+    pub(crate) fn events(self) -> (Event, Event) {
+        match self {
+            Self::Install => (Event::PreInstall, Event::PostInstall),
+            Self::Upgrade => (Event::PreUpgrade, Event::PostUpgrade),
+            Self::Rollback { .. } => (Event::PreRollback, Event::PostRollback),
+        }
+    }
+
+    pub(crate) fn success(self) -> String {
+        match self {
+            Self::Install => "Install complete".into(),
+            Self::Upgrade => "Upgrade complete".into(),
+            Self::Rollback { to } => format!("Rollback to {to}"),
+        }
+    }
+}
+
+/// Every object that the release may have in the cluster. It is stored before any of them is written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Entry>", into = "Vec<Entry>")]
+pub(crate) struct Inventory(BTreeMap<ObjectKey, Entry>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Entry {
+    pub(crate) key: ObjectKey,
+    /// Where it was written. Discovery may lack a kind that is new, or whose aggregated server is down.
+    pub(crate) resource: Option<Resource>,
+    pub(crate) standing: Standing,
+    pub(crate) keep: Keep,
+    /// `None` until the wanted version is known to be in the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) applied: Option<Applied>,
+    #[serde(default, skip_serializing_if = "Contests::is_empty")]
+    pub(crate) contests: Contests,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Standing {
+    Wanted,
+    /// No longer wanted, and not yet deleted or handed over.
+    Dropped,
+    Held(HoldReason),
+}
+
+/// Whether an object outlives the release's use for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Keep {
+    /// If the live object has Helm's keep policy.
+    IfAnnotated,
+    /// It has that policy only by default, so it is held like any other CRD.
+    UntilApproved,
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Applied {
+    pub(crate) digest: String,
+    /// How the server changed what was sent.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) accepted: Vec<String>,
+}
+
+impl Inventory {
+    pub(crate) fn get(&self, key: &ObjectKey) -> Option<&Entry> {
+        self.0.get(key)
+    }
+
+    pub(crate) fn get_mut(&mut self, key: &ObjectKey) -> Option<&mut Entry> {
+        self.0.get_mut(key)
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        self.0.insert(entry.key.clone(), entry);
+    }
+
+    pub(crate) fn remove(&mut self, key: &ObjectKey) {
+        self.0.remove(key);
+    }
+
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> + Clone {
+        self.0.values()
+    }
+
+    pub(crate) fn wanted(&self) -> impl Iterator<Item = &ObjectKey> + Clone {
+        self.entries().filter(|entry| entry.standing == Standing::Wanted).map(|entry| &entry.key)
+    }
+
+    pub(crate) fn held(&self) -> impl Iterator<Item = (&ObjectKey, HoldReason)> {
+        self.entries().filter_map(|entry| match entry.standing {
+            Standing::Held(reason) => Some((&entry.key, reason)),
+            Standing::Wanted | Standing::Dropped => None,
+        })
+    }
+}
+
+impl FromIterator<Entry> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Entry>>(entries: I) -> Self {
+        Self(entries.into_iter().map(|entry| (entry.key.clone(), entry)).collect())
+    }
+}
+
+impl From<Vec<Entry>> for Inventory {
+    fn from(entries: Vec<Entry>) -> Self {
+        entries.into_iter().collect()
+    }
+}
+
+impl From<Inventory> for Vec<Entry> {
+    fn from(inventory: Inventory) -> Self {
+        inventory.0.into_values().collect()
+    }
+}

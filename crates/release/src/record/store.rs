@@ -1,0 +1,76 @@
+//! The Secrets of one release.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Record;
+use crate::cluster::{Address, ApiError, Cluster, Commit, Dependents, Request, Resource};
+use crate::kinds::SECRET;
+use crate::{Error, ReleaseId};
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    pub(crate) cluster: Cluster,
+    pub(crate) release: ReleaseId,
+}
+
+impl Store {
+    /// The releases that have a record with these labels.
+    pub(crate) async fn find(cluster: &Cluster, namespace: &str, labels: &str) -> Result<Vec<ReleaseId>, Error> {
+        let labels = ["owner=helm", labels].join(",");
+        let secrets =
+            cluster.list_metadata(&Resource::stable(SECRET).at(namespace, ""), labels.trim_matches(',')).await;
+        let secrets = secrets.map_err(|cause| cluster.failed_to("list releases", cause))?;
+        let records = secrets.into_iter().filter_map(|secret| Record::from_secret(secret).ok()?);
+        let mut releases: Vec<_> = records.map(|record| record.release()).collect();
+        releases.sort();
+        releases.dedup();
+        Ok(releases)
+    }
+
+    pub(super) fn at(&self, name: &str) -> Address {
+        Resource::stable(SECRET).at(&self.release.namespace, name)
+    }
+
+    pub(super) fn selector(&self) -> String {
+        format!("owner=helm,name={}", self.release.name)
+    }
+
+    /// The release's records, oldest first.
+    pub(crate) async fn records(&self) -> Result<Vec<Record>, Error> {
+        let secrets =
+            self.cluster.list(&self.at(""), &self.selector()).await.map_err(|cause| self.unreadable(cause))?;
+        let records = secrets.into_iter().filter_map(|secret| Record::from_secret(secret).transpose());
+        let mut records = records.collect::<Result<Vec<_>, _>>()?;
+        records.sort_by_key(Record::revision);
+        Ok(records)
+    }
+
+    /// Rewrites an older record, which frees any lock that was left on it. The caller holds the release's lock.
+    pub(crate) async fn rewrite(&self, record: &Record) -> Result<(), Error> {
+        let patch = json!({
+            "metadata": { "labels": record.labels(Timestamp::now()), "annotations": super::lock::released() },
+            "data": record.data()?,
+        });
+        self.merge(record, &patch).await.map(drop).map_err(|cause| self.unwritable(cause))
+    }
+
+    pub(super) async fn merge(&self, record: &Record, patch: &Value) -> Result<Value, ApiError> {
+        let uri = self.at(&record.secret_name()).for_write(Commit::Yes);
+        self.cluster.json(Request::patch(uri, "application/merge-patch+json", patch).brief()).await
+    }
+
+    pub(crate) async fn delete(&self, record: &Record) -> Result<(), Error> {
+        let seen = json!({ "metadata": { "uid": record.metadata["uid"] } });
+        let deleted = self.cluster.delete(&self.at(&record.secret_name()), &seen, Dependents::Delete).await;
+        deleted.map_err(|cause| self.unwritable(cause))
+    }
+
+    pub(super) fn unreadable(&self, cause: ApiError) -> Error {
+        self.cluster.failed_to("read the release's records", cause)
+    }
+
+    pub(super) fn unwritable(&self, cause: ApiError) -> Error {
+        self.cluster.failed_to("write the release's record", cause)
+    }
+}

@@ -1,0 +1,45 @@
+//! Which objects the garbage collector would follow to a PersistentVolumeClaim.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::list_if_allowed;
+use crate::Error;
+use crate::cluster::Cluster;
+use crate::kinds::{CLAIM, group_of};
+use crate::object::Fields;
+use crate::plan::Planner;
+
+/// The UIDs of everything that owns a claim, however indirectly, where the plan may delete something.
+pub(super) async fn owners(cluster: &Cluster, planner: &Planner) -> Result<Option<BTreeSet<String>>, Error> {
+    let dropped = planner.facts.live.iter().filter(|(key, _)| !planner.manifest.objects.contains_key(key));
+    let mut namespaces: BTreeSet<_> =
+        dropped.filter(|(_, live)| matches!(live, Ok(Some(_)))).map(|(key, _)| key.namespace.as_str()).collect();
+    // What a cluster-scoped object owns can be anywhere.
+    if namespaces.contains("") {
+        namespaces = [""].into();
+    }
+    let mut dependents = Vec::new();
+    for namespace in namespaces {
+        let Some(claims) = list_if_allowed(cluster, CLAIM, namespace).await? else { return Ok(None) };
+        dependents.extend(claims.into_iter().filter(|claim| !is_scratch_space(claim)));
+    }
+    let mut owners = BTreeSet::new();
+    while let Some(dependent) = dependents.pop() {
+        for owner in dependent.items("/metadata/ownerReferences") {
+            let resource = planner.facts.discovery.preferred(group_of(owner.text("/apiVersion")), owner.text("/kind"));
+            let Some(resource) = resource.filter(|_| owners.insert(owner.text("/uid").to_owned())) else { continue };
+            match cluster.get_metadata(&resource.at(dependent.text("/metadata/namespace"), owner.text("/name"))).await {
+                Ok(found) => dependents.extend(found),
+                Err(_) => return Ok(None),
+            }
+        }
+    }
+    Ok(Some(owners))
+}
+
+/// An ephemeral volume's claim goes with its pod at every restart, so it holds nothing to protect.
+fn is_scratch_space(claim: &Value) -> bool {
+    claim.items("/metadata/ownerReferences").iter().any(|owner| owner["kind"] == "Pod" && owner["controller"] == true)
+}

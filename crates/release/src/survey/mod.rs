@@ -1,0 +1,151 @@
+//! Reads what a plan is made from.
+
+mod claims;
+mod history;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use crate::cluster::{ApiError, Cluster, Discovery, Reading, Resource};
+use crate::kinds::{self, AUTOSCALER};
+use crate::manifest::{Manifest, Parsed};
+use crate::object::Fields;
+use crate::plan::{Facts, Planner, Purpose};
+use crate::record::{Entry, Inventory, Record, State, Store};
+use crate::{Error, ObjectKey, ReleaseId, Run};
+
+/// What an operation sets out from.
+pub(crate) struct Survey<'a> {
+    pub(crate) store: &'a Store,
+    pub(crate) records: &'a [Record],
+    pub(crate) run: &'a Run,
+}
+
+impl Survey<'_> {
+    /// A planner with everything but the live objects.
+    pub(crate) async fn outline(&self, parsed: Parsed, mut state: State, purpose: Purpose) -> Result<Planner, Error> {
+        let discovery = parsed.extend(&*self.discovery_for(&parsed).await?);
+        let manifest = parsed.place(&self.store.release, &discovery);
+        state.inventory = history::inventory(self.store, self.records, &discovery).await?;
+        let mut planner = Planner {
+            release: self.store.release.clone(),
+            purpose,
+            state,
+            manifest,
+            last: Manifest::default(),
+            facts: Facts { discovery, now: Timestamp::now(), ..Facts::default() },
+            claims: self.run.claims.clone(),
+            postpone_deletes: self.run.postpone_deletes,
+            insist: self.run.insist,
+        };
+        if !planner.manifest.objects.values().all(|object| planner.is_applied(object)) {
+            planner.last = history::last_manifest(self.store, self.records, &planner.facts.discovery).await?;
+        }
+        planner.facts.autoscaled = self.autoscaled(&planner).await?;
+        Ok(planner)
+    }
+
+    pub(crate) async fn planner(&self, parsed: Parsed, state: State, purpose: Purpose) -> Result<Planner, Error> {
+        let mut planner = self.outline(parsed, state, purpose).await?;
+        planner.facts.live = self.read_objects(&planner.manifest, &planner.state.inventory).await?;
+        planner.facts.owners = self.owners(&planner).await?;
+        planner.facts.claim_owners = claims::owners(&self.store.cluster, &planner).await?;
+        Ok(planner)
+    }
+
+    /// The cached discovery, unless it lacks a kind that may have been registered since.
+    pub(crate) async fn discovery_for(&self, parsed: &Parsed) -> Result<Arc<Discovery>, Error> {
+        let cached = self.store.cluster.discovery().await?;
+        if parsed.is_served_by(&parsed.extend(&cached)) { Ok(cached) } else { self.store.cluster.rediscover().await }
+    }
+
+    async fn read_objects(
+        &self,
+        manifest: &Manifest,
+        inventory: &Inventory,
+    ) -> Result<BTreeMap<ObjectKey, Reading>, Error> {
+        let cluster = &self.store.cluster;
+        let dropped: Vec<_> = inventory.entries().filter(|entry| !manifest.objects.contains_key(&entry.key)).collect();
+        // Asking in a version that is no longer served would make an object look gone.
+        let is_custom = |entry: &&Entry| !kinds::is_built_in(&entry.key.group);
+        let served =
+            if dropped.iter().any(is_custom) { cluster.rediscover().await? } else { cluster.discovery().await? };
+        let wanted = manifest.objects.values().filter_map(|object| Some((&object.key, object.resource.as_ref()?)));
+        let dropped = dropped.iter().filter_map(|entry| Some((&entry.key, entry.resource_in(&served)?)));
+        let live = cluster.read_all(&wanted.chain(dropped).collect::<Vec<_>>()).await;
+        let silence =
+            live.values().find_map(|reading| reading.as_ref().err().filter(|it| matches!(it, ApiError::NoAnswer(_))));
+        match silence {
+            Some(cause) if live.values().all(Result::is_err) => Err(cluster.failed_to("read objects", cause.clone())),
+            _ => Ok(live),
+        }
+    }
+
+    /// The targets of the autoscalers that are live or wanted, less those of the ones that are on their way out.
+    async fn autoscaled(&self, planner: &Planner) -> Result<BTreeSet<ObjectKey>, Error> {
+        let cluster = &self.store.cluster;
+        let objects = planner.manifest.objects.values();
+        let has_replicas = |manifest: &Manifest, key| {
+            manifest.objects.get(key).is_some_and(|it| it.body["spec"]["replicas"].is_number())
+        };
+        let scalable = objects.clone().filter(|it| {
+            has_replicas(&planner.manifest, &it.key) || it.body["spec"]["selector"]["matchLabels"].is_object()
+        });
+        let namespaces: BTreeSet<_> = scalable.map(|object| &object.key.namespace).collect();
+        let mut autoscalers = Vec::new();
+        for list in join_all(namespaces.iter().map(|it| list_if_allowed(cluster, AUTOSCALER, it))).await {
+            autoscalers.extend(list?.unwrap_or_default());
+        }
+        let is_the_releases = |autoscaler: &&serde_json::Value| {
+            let (namespace, name) = (autoscaler.text("/metadata/namespace"), autoscaler.text("/metadata/name"));
+            planner.state.inventory.get(&ObjectKey::new(AUTOSCALER.0, AUTOSCALER.1, namespace, name)).is_some()
+        };
+        let wanted = objects.filter(|object| object.key.type_name() == AUTOSCALER).map(|object| &object.body);
+        let targets = autoscalers.iter().filter(|it| !is_the_releases(it)).chain(wanted).map(|autoscaler| {
+            let target = &autoscaler["spec"]["scaleTargetRef"];
+            let group = kinds::current_group(target.text("/apiVersion"), target.text("/kind"));
+            ObjectKey::new(group, target.text("/kind"), autoscaler.text("/metadata/namespace"), target.text("/name"))
+        });
+        Ok(targets.collect())
+    }
+
+    /// What the other releases that have marked our objects still want. One that cannot be read is left out.
+    async fn owners(&self, planner: &Planner) -> Result<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>, Error> {
+        let live =
+            planner.manifest.objects.keys().filter_map(|key| planner.facts.live.get(key)?.as_ref().ok()?.as_ref());
+        let marked: BTreeSet<_> = live.filter_map(ReleaseId::marked_on).collect();
+        let mut owners = BTreeMap::new();
+        for release in marked.into_iter().filter(|it| *it != planner.release && !planner.claims.contains_key(it)) {
+            let store = Store { cluster: self.store.cluster.clone(), release };
+            let Ok(records) = store.records().await else { continue };
+            let inventory = history::inventory(&store, &records, &planner.facts.discovery).await?;
+            let is_live = records.last().is_some_and(|head| !head.status().is_removed());
+            owners.insert(store.release, inventory.wanted().filter(|_| is_live).cloned().collect());
+        }
+        Ok(owners)
+    }
+}
+
+/// A tenant's account may deploy what it may not list: `None`.
+async fn list_if_allowed(
+    cluster: &Cluster,
+    kind: kinds::TypeName,
+    namespace: &str,
+) -> Result<Option<Vec<serde_json::Value>>, Error> {
+    match cluster.list(&Resource::stable(kind).at(namespace, ""), "").await {
+        Ok(items) => Ok(Some(items)),
+        Err(cause) if cause.status().is_some_and(|status| status.code == 403) => Ok(None),
+        Err(cause) => Err(cluster.failed_to("list autoscalers or claims", cause)),
+    }
+}
+
+impl Entry {
+    /// Where the object can be reached now.
+    pub(crate) fn resource_in<'a>(&'a self, discovery: &'a Discovery) -> Option<&'a Resource> {
+        let as_written = self.resource.as_ref().and_then(|it| discovery.resource(&it.api_version, &it.kind));
+        as_written.or(discovery.preferred(&self.key.group, &self.key.kind)).or(self.resource.as_ref())
+    }
+}
