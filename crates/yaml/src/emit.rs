@@ -48,7 +48,8 @@ impl<T: Emit> Emit for &T {
 
 /// Writes a value, with a final newline, giving up once the text is larger than `max_bytes`.
 pub fn emit(value: &impl Emit, layout: Layout, max_bytes: usize) -> Result<String, EmitError> {
-    let mut emitter = Emitter { max_bytes, levels_left: MAX_DEPTH, ..Emitter::unlimited(layout) };
+    let mut emitter =
+        Emitter { max_bytes, levels_left: MAX_DEPTH, escapes_separators: false, ..Emitter::unlimited(layout) };
     value.emit(&mut emitter)?;
     Ok(emitter.finish())
 }
@@ -70,11 +71,20 @@ pub struct Emitter {
     slot: Slot,
     levels_left: usize,
     max_bytes: usize,
+    /// Helm writes U+2028 and U+2029 as line breaks, which YAML 1.2 does not read back.
+    escapes_separators: bool,
 }
 
 impl Emitter {
     pub(crate) fn unlimited(layout: Layout) -> Self {
-        Self { writer: Writer::default(), layout, slot: Slot::Root, levels_left: usize::MAX, max_bytes: usize::MAX }
+        Self {
+            writer: Writer::default(),
+            layout,
+            slot: Slot::Root,
+            levels_left: usize::MAX,
+            max_bytes: usize::MAX,
+            escapes_separators: true,
+        }
     }
 
     pub(crate) fn finish(mut self) -> String {
@@ -131,7 +141,7 @@ impl Emitter {
             Slot::Root => INDENT,
             Slot::AfterKey(parent) | Slot::AfterMarker(parent) => parent + INDENT,
         };
-        let style = style::choose(text, self.layout);
+        let style = self.style(text);
         // Indentation multiplies the size of a text with many lines, so this is checked beforehand.
         let lines = if text.len() > FOLD_AFTER && (style == Style::Literal || indent > FOLD_AFTER / 2) {
             text.matches(if style == Style::Literal { '\n' } else { ' ' }).count()
@@ -190,9 +200,16 @@ impl Emitter {
         Ok(())
     }
 
+    fn style(&self, text: &str) -> Style {
+        if self.escapes_separators && text.contains(['\u{2028}', '\u{2029}']) {
+            return Style::Double;
+        }
+        style::choose(text, self.layout)
+    }
+
     fn key(&mut self, key: &str, indent: usize) -> Result<Slot, EmitError> {
         if key.len() <= LONGEST_INLINE_KEY && !key.contains(style::is_break) {
-            self.writer.string(key, style::choose(key, self.layout), Margins { indent, fold_after: usize::MAX });
+            self.writer.string(key, self.style(key), Margins { indent, fold_after: usize::MAX });
             self.writer.push(":");
             return Ok(Slot::AfterKey(indent));
         }

@@ -27,3 +27,13 @@ fn long_strings_fold_except_in_the_pretty_layout() {
     assert_eq!(yaml::emit(&value, Layout::Pretty, 1000), Ok(format!("k:\n  - {long}\n")));
     assert_eq!(yaml::emit(&value, Layout::Pretty, 50), Err(EmitError::TooLarge(50)));
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn what_is_written_reads_back(text in "([ a1:#'\"\\\\\n\r\t|-]|\u{85}|\u{2028}|\u{FEFF}|long word ){0,30}") {
+        let value = json!({text.as_str(): [text, {"k": text}]});
+        proptest::prop_assert_eq!(yaml::parse(&yaml::to_string(&value)), Ok(value));
+    }
+}
