@@ -1,0 +1,55 @@
+//! A YAML file kept with its path, so that a problem can be traced to its line.
+
+use serde_json::{Map, Value};
+
+use crate::Problem;
+
+/// The text of a file, and its path from the root of the repository.
+#[derive(Clone, Default)]
+pub(crate) struct Document {
+    pub(crate) file: String,
+    pub(crate) text: String,
+}
+
+impl Document {
+    pub(crate) fn decode(file: &str, content: &[u8]) -> Result<Self, Problem> {
+        let text = yaml::decode(content).map_err(|error| Problem::from(error).in_file(file))?;
+        Ok(Self { file: file.to_owned(), text: text.into_owned() })
+    }
+
+    /// The first YAML document that is not empty.
+    pub(crate) fn parse(&self) -> Result<Value, Problem> {
+        match yaml::parse(&self.text).map_err(|error| Problem::from(error).in_file(&self.file))? {
+            Value::Null => Ok(self.parse_all()?.into_iter().next().unwrap_or_default().1),
+            first => Ok(first),
+        }
+    }
+
+    /// Every YAML document that is not empty, with its first line.
+    pub(crate) fn parse_all(&self) -> Result<Vec<(usize, Value)>, Problem> {
+        let mut documents =
+            yaml::parse_documents(&self.text).map_err(|error| Problem::from(error).in_file(&self.file))?;
+        documents.retain(|(_, value)| !value.is_null() && !value.as_object().is_some_and(Map::is_empty));
+        Ok(documents)
+    }
+
+    /// The same, which must be a map if there is one.
+    pub(crate) fn parse_map(&self) -> Result<Map<String, Value>, Problem> {
+        match self.parse()? {
+            Value::Null => Ok(Map::new()),
+            Value::Object(map) => Ok(map),
+            _ => Err(Problem::invalid("must hold a map of keys and values").in_file(&self.file).at_line(1)),
+        }
+    }
+
+    /// Places `problem` at a path of keys and list indices, or as deep along it as this file goes.
+    pub(crate) fn locate(&self, keys: &[impl AsRef<str>], problem: Problem) -> Problem {
+        problem.in_file(&self.file).at_line(yaml::locate(&self.text, keys).map(|position| position.line))
+    }
+
+    /// The first line, comments aside, on which `text` is written.
+    pub(crate) fn line_of(&self, text: &str) -> Option<usize> {
+        let index = self.text.lines().position(|line| line.contains(text) && !line.trim_start().starts_with('#'))?;
+        Some(index + 1)
+    }
+}

@@ -1,0 +1,34 @@
+//! From a repository to the objects that each cluster should run.
+//!
+//! [`scan`] turns a tree of files into [`Bundle`]s and fetches their charts. [`target`] decides whether a cluster gets
+//! a bundle, and with which options and values. [`Prepared::render`] turns files and options into objects. The command
+//! line, the hub, the agent and the preview all take this one path.
+
+mod bundle;
+mod cache;
+mod document;
+pub mod dry_run;
+mod files;
+mod kustomization;
+mod lint;
+pub mod names;
+mod order;
+mod path;
+pub mod preview;
+mod problem;
+mod render;
+mod scan;
+mod stream;
+mod target;
+#[cfg(test)]
+mod testing;
+
+pub use bundle::Bundle;
+pub use files::Files;
+pub use lint::{Findings, lint};
+pub use order::dependency_cycles;
+pub use problem::{Problem, ProblemKind};
+pub use render::{Facts, IsNamespaced, Prepared, Rendered, ValuesSource, release_name, values_from};
+pub use scan::{Scan, Scanned, Settings, covers, fetch_charts, scan, scan_one};
+pub use stream::{Deployments, read_deployment, read_resources};
+pub use target::{Cluster, Targeted, target};

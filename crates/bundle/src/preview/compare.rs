@@ -1,0 +1,326 @@
+//! Comparing the two versions of each bundle on one cluster.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use api::{Extensions, Options};
+use chart::Capabilities;
+use serde_json::{Value, json};
+
+use super::fields::{FieldChange, differences};
+use super::objects::{Action, Item, ObjectChange, ObjectName};
+use super::{BundleAction, BundleChange, Finding, mask};
+use crate::cache::Cache;
+use crate::render::{Draft, is_namespaced, place};
+use crate::{Bundle, Cluster, Facts, Prepared, Problem, release_name};
+
+/// One bundle at both commits. It may be absent from either.
+pub(super) struct Pair<'a> {
+    name: &'a str,
+    before: Result<Option<Version<'a>>, Problem>,
+    after: Option<Version<'a>>,
+    facts: Facts<'a>,
+    /// By the options on both sides, so that clusters that are alike are rendered once.
+    deltas: Cache<String, Delta>,
+    /// Sets of changed fields that a second render showed to hold nothing generated.
+    stable: Mutex<HashSet<Vec<String>>>,
+}
+
+struct Version<'a> {
+    bundle: &'a Bundle,
+    prepared: Prepared,
+    extensions: Extensions,
+}
+
+/// A version of a bundle as one cluster gets it.
+struct Side<'a> {
+    version: &'a Version<'a>,
+    options: Options,
+}
+
+/// How a bundle's two sides differ, before other bundles are considered.
+#[derive(Default)]
+struct Delta {
+    settings: Vec<FieldChange>,
+    changed: Vec<ObjectChange>,
+    new: Vec<Item>,
+    /// With what happens to each unless another bundle takes it.
+    gone: Vec<(Item, ObjectChange)>,
+    /// The source and path of each difference. `None` with a Secret, which may be generated on some clusters only.
+    outline: Option<Vec<String>>,
+    warnings: Vec<Problem>,
+}
+
+pub(super) fn on_cluster(pairs: &[Pair], cluster: &Cluster) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut deltas = Vec::new();
+    for pair in pairs {
+        let mut warnings = Vec::new();
+        match pair.compare(cluster, &mut warnings) {
+            Ok(found) => deltas.extend(found.map(|(action, delta)| (pair.name, action, delta))),
+            Err(problem) => findings.push(Finding::Error(pair.name.to_owned(), problem)),
+        }
+        findings.extend(warnings.into_iter().map(|problem| Finding::Warning(pair.name.to_owned(), problem)));
+    }
+    let arriving: HashSet<&ObjectName> =
+        deltas.iter().flat_map(|(.., delta)| &delta.new).map(|item| &item.name).collect();
+    let leaving: BTreeMap<&ObjectName, (&str, &Item)> = deltas
+        .iter()
+        .flat_map(|(bundle, _, delta)| delta.gone.iter().map(|(item, _)| (&item.name, (*bundle, item))))
+        .collect();
+    for (bundle, action, delta) in &deltas {
+        let arrival = |item: &Item| match leaving.get(&item.name) {
+            Some((from, old)) => {
+                ObjectChange { action: Action::Move, moved_from: (*from).to_owned(), ..item.changed_from(old) }
+            }
+            None => item.created(),
+        };
+        let dropped = delta.gone.iter().map(|(_, change)| change).filter(|change| !arriving.contains(&change.name));
+        let mut objects: Vec<_> = dropped.chain(&delta.changed).cloned().chain(delta.new.iter().map(arrival)).collect();
+        objects.sort_by_key(|change| change.action);
+        if *action != BundleAction::Change || !objects.is_empty() || !delta.settings.is_empty() {
+            let (bundle, settings) = ((*bundle).to_owned(), delta.settings.clone());
+            findings.push(Finding::Change(BundleChange { bundle, action: *action, settings, objects }));
+        }
+    }
+    findings
+}
+
+impl<'a> Pair<'a> {
+    pub(super) fn new(
+        name: &'a str,
+        before: Option<&'a Result<Bundle, Problem>>,
+        after: Option<&'a Bundle>,
+        capabilities: &'a Capabilities,
+    ) -> Self {
+        let version = |bundle: &'a Bundle| Version {
+            bundle,
+            prepared: bundle.prepare(),
+            extensions: bundle.files.extensions().unwrap_or_default(),
+        };
+        Self {
+            name,
+            before: before.map(|result| result.as_ref().map(version).map_err(Problem::clone)).transpose(),
+            after: after.map(version),
+            facts: Facts::install(capabilities),
+            deltas: Cache::default(),
+            stable: Mutex::default(),
+        }
+    }
+
+    fn compare(
+        &self,
+        cluster: &Cluster,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<Option<(BundleAction, Arc<Delta>)>, Problem> {
+        let after = Side::of(self.after.as_ref(), cluster, warnings)?;
+        let before = self
+            .before
+            .as_ref()
+            .map_err(Problem::clone)
+            .and_then(|version| Side::of(version.as_ref(), cluster, &mut Vec::new()));
+        let before = before.unwrap_or_else(|problem| {
+            warnings.push(broken_base(problem));
+            None
+        });
+        let action = match (&before, &after) {
+            (None, None) => return Ok(None),
+            (None, Some(_)) => BundleAction::Add,
+            (Some(_), None) => BundleAction::Remove,
+            (Some(_), Some(_)) => BundleAction::Change,
+        };
+        let sides = [before.as_ref(), after.as_ref()];
+        let key = serde_json::to_string(&sides.map(|side| side.map(|side| &side.options))).map_err(Problem::invalid)?;
+        let delta = self.deltas.get(&key, || self.delta(sides, cluster))?;
+        warnings.extend_from_slice(&delta.warnings);
+        Ok(Some((action, delta)))
+    }
+
+    fn delta(&self, sides: [Option<&Side>; 2], cluster: &Cluster) -> Result<Delta, Problem> {
+        let mut settings = Vec::new();
+        if let [Some(before), Some(after)] = sides {
+            settings = differences(&before.settings(), &after.settings());
+            let files = |side: &Side| side.version.bundle.files.needed_by(&side.options);
+            if before.options == after.options && files(before) == Ok(files(after)?) {
+                return Ok(Delta { settings, ..Delta::default() });
+            }
+        }
+        let mut warnings = Vec::new();
+        let [before, after] = sides.map(|side| side.map(|side| Ok((side, side.draft(&self.facts)?))).transpose());
+        let before = before.unwrap_or_else(|problem| {
+            warnings.push(broken_base(problem));
+            None
+        });
+        let drafts = Drafts { sides: [before, after?], facts: &self.facts };
+        if let [_, Some((side, draft))] = &drafts.sides {
+            warnings.extend(side.limits(draft));
+        }
+        let delta = self.without_noise(&drafts, cluster)?;
+        Ok(Delta { settings, warnings, ..delta })
+    }
+
+    /// A second render tells which values are generated. It is needed once for each set of fields that has none.
+    fn without_noise(&self, drafts: &Drafts, cluster: &Cluster) -> Result<Delta, Problem> {
+        let stable = || self.stable.lock().unwrap_or_else(PoisonError::into_inner);
+        let plain = drafts.delta([None, None])?;
+        if plain.outline.as_ref().is_some_and(|outline| outline.is_empty() || stable().contains(outline)) {
+            return Ok(plain);
+        }
+        let again = drafts.sides.each_ref().map(|side| {
+            let version = side.as_ref()?.0.version;
+            Side::of(Some(version), cluster, &mut Vec::new()).ok()??.draft(&self.facts).ok()
+        });
+        let is_same = |(side, again): (&Option<(&Side, Draft)>, &Option<Draft>)| {
+            side.iter().zip(again).all(|((_, a), b)| {
+                a.pieces.iter().map(|piece| &piece.text).eq(b.pieces.iter().map(|piece| &piece.text))
+            })
+        };
+        if drafts.sides.iter().zip(&again).all(is_same) {
+            stable().extend(plain.outline.clone());
+            return Ok(plain);
+        }
+        drafts.delta(again.each_ref().map(Option::as_ref))
+    }
+}
+
+fn broken_base(problem: Problem) -> Problem {
+    problem.about("the base does not render, so all is shown as new")
+}
+
+impl<'a> Side<'a> {
+    fn of(
+        version: Option<&'a Version<'a>>,
+        cluster: &Cluster,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<Option<Self>, Problem> {
+        let Some(version) = version else { return Ok(None) };
+        let Some(targeted) = version.bundle.target(cluster)? else { return Ok(None) };
+        warnings.extend(targeted.warnings);
+        warnings.dedup();
+        Ok(Some(Self { version, options: targeted.options }))
+    }
+
+    fn draft(&self, facts: &Facts) -> Result<Draft, Problem> {
+        self.version.prepared.draft(&self.options, facts)
+    }
+
+    /// The options, without those whose whole effect shows in the objects.
+    fn settings(&self) -> Value {
+        let Version { bundle, extensions, .. } = self.version;
+        let mut options = self.options.clone();
+        let helm = options.helm.get_or_insert_default();
+        (helm.values, helm.values_files, helm.template_values) = Default::default();
+        (helm.chart, helm.repo) = (source::redact_url(&helm.chart), source::redact_url(&helm.repo));
+        helm.release_name = release_name(&bundle.name, &self.options);
+        (options.yaml, options.kustomize) = Default::default();
+        let mut settings = json!(options);
+        settings["dependsOn"] = json!(bundle.spec.depends_on);
+        settings["paused"] = json!(bundle.spec.paused);
+        settings["moorline"] = json!(extensions);
+        settings
+    }
+
+    /// The draft's own warnings, and what it cannot know without a cluster.
+    fn limits(&self, draft: &Draft) -> Vec<Problem> {
+        let mut limits = draft.warnings.clone();
+        if self.options.helm.as_ref().is_some_and(|helm| !helm.values_from.is_empty()) {
+            let problem = Problem::suspect("`valuesFrom` is on the cluster, and is left out of this preview");
+            limits.push(self.version.bundle.origin.locate_text("valuesFrom", problem));
+        }
+        limits
+    }
+}
+
+/// Both sides of a bundle, rendered.
+struct Drafts<'a> {
+    sides: [Option<(&'a Side<'a>, Draft)>; 2],
+    facts: &'a Facts<'a>,
+}
+
+impl Drafts<'_> {
+    /// `again` holds second renders of the same sides, by which generated values are masked.
+    fn delta(&self, again: [Option<&Draft>; 2]) -> Result<Delta, Problem> {
+        let unchanged = self.unchanged_text();
+        // What cannot be read on the base side was never deployed.
+        let mut before = self.items(0, &unchanged, again[0]).unwrap_or_default();
+        let after = self.items(1, &unchanged, again[1])?;
+        if self.sides[1].is_some() && after.is_empty() && unchanged.is_empty() && !before.is_empty() {
+            return Err(Problem::invalid(
+                "no object would be left, and a deployment refuses that; remove the bundle instead",
+            ));
+        }
+        let mut delta = Delta::default();
+        let mut outline = Vec::new();
+        let has_secret = after.keys().chain(before.keys()).any(|name| name.kind == "Secret");
+        for (name, item) in after {
+            if let Some(old) = before.remove(&name) {
+                let change = item.changed_from(&old);
+                outline.extend(change.fields.iter().map(|field| format!("{} {}", item.source, field.path)));
+                delta.changed.extend(Some(change).filter(|change| !change.fields.is_empty()));
+            } else {
+                outline.push(item.source.clone());
+                delta.new.push(item);
+            }
+        }
+        if let [Some((old, _)), new] = &self.sides {
+            let Side { version, options } = new.as_ref().map_or(*old, |(new, _)| new);
+            for item in before.into_values() {
+                let change = item.dropped(options, &version.extensions, new.is_none());
+                outline.push(item.source.clone());
+                delta.gone.push((item, change));
+            }
+        }
+        Ok(Delta { outline: (!has_secret).then_some(outline), ..delta })
+    }
+
+    /// The pieces that need not be read, because both sides have them word for word and place them alike.
+    fn unchanged_text(&self) -> HashSet<&str> {
+        let [Some((old, before)), Some((new, after))] = &self.sides else { return HashSet::new() };
+        let placement = |side: &Side| (side.options.namespace.clone(), side.options.release_namespace().to_owned());
+        if placement(old) != placement(new) {
+            return HashSet::new();
+        }
+        let known: HashSet<&str> = before.pieces.iter().map(|piece| piece.text.as_str()).collect();
+        let holds_object = |text: &&str| text.contains("kind");
+        after
+            .pieces
+            .iter()
+            .map(|piece| piece.text.as_str())
+            .filter(|text| known.contains(text))
+            .filter(holds_object)
+            .collect()
+    }
+
+    fn items(
+        &self,
+        side: usize,
+        unchanged: &HashSet<&str>,
+        again: Option<&Draft>,
+    ) -> Result<BTreeMap<ObjectName, Item>, Problem> {
+        let Some(Some((Side { options, .. }, draft))) = self.sides.get(side) else { return Ok(BTreeMap::new()) };
+        let mut objects = Vec::new();
+        for (index, piece) in
+            draft.pieces.iter().enumerate().filter(|(_, piece)| !unchanged.contains(piece.text.as_str()))
+        {
+            let mut found = draft.objects(piece)?;
+            if let Some(other) =
+                again.and_then(|again| again.pieces.get(index)).filter(|other| other.source == piece.source)
+            {
+                found
+                    .iter_mut()
+                    .zip(draft.objects(other)?)
+                    .for_each(|(object, other)| mask::generated(&mut object.value, &other.value));
+            }
+            objects.extend(found);
+        }
+        // Tests run only when somebody asks Helm for them.
+        objects.retain(|object| !matches!(object.annotation("helm.sh/hook"), Some("test" | "test-success")));
+        place(draft, &mut objects, options, self.facts)?;
+        let scopes: Vec<bool> = objects.iter().map(|object| is_namespaced(object, &objects, self.facts)).collect();
+        let items = objects
+            .into_iter()
+            .zip(scopes)
+            .map(|(object, namespaced)| Item::new(object, namespaced.then(|| options.release_namespace())));
+        Ok(items.map(|item| (item.name.clone(), item)).collect())
+    }
+}

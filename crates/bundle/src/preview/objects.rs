@@ -1,0 +1,164 @@
+//! What happens to single objects.
+
+use std::fmt;
+
+use api::{Extensions, ObjectMatch, Options};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::fields::{FieldChange, differences};
+use super::mask;
+use crate::render::{Object, kinds};
+
+/// What happens to an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// It is deleted.
+    Delete,
+    /// It is dropped from git, and may carry data: it stays until its deletion is approved.
+    Hold,
+    /// It is dropped from git, and left as it is.
+    Keep,
+    /// It comes from another bundle, and lives on.
+    Move,
+    /// It is new.
+    Create,
+    /// Some of its fields change.
+    Change,
+}
+
+impl Action {
+    /// Whether a reviewer should see it before anything else.
+    pub fn needs_attention(self) -> bool {
+        matches!(self, Self::Delete | Self::Hold)
+    }
+}
+
+/// What tells an object from all others on a cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct ObjectName {
+    /// Its kind.
+    pub kind: String,
+    /// Its API group.
+    pub group: String,
+    /// Its namespace; empty if it is cluster-scoped.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl fmt::Display for ObjectName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// One object that a change touches. The values of Secrets are hidden.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectChange {
+    /// What happens to it.
+    pub action: Action,
+    /// Which object it is.
+    #[serde(flatten)]
+    pub name: ObjectName,
+    /// It is a Helm hook, and exists only around a deployment.
+    pub hook: bool,
+    /// The bundle that it comes from, if it moves.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub moved_from: String,
+    /// The fields that differ, if it moves or changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<FieldChange>,
+    /// All of it, if it is new.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<Value>,
+}
+
+/// An object on one side of the comparison.
+#[derive(Clone)]
+pub(super) struct Item {
+    pub(super) name: ObjectName,
+    pub(super) value: Value,
+    /// The template or file that it comes from.
+    pub(super) source: String,
+    hook: bool,
+    /// Helm never deletes it.
+    is_permanent: bool,
+}
+
+impl Item {
+    /// `namespace` is where the object goes if it names none, or `None` for a cluster-scoped kind.
+    pub(super) fn new(object: Object, namespace: Option<&str>) -> Self {
+        let or = |pointer, default: &str| {
+            Some(object.text(pointer)).filter(|text| !text.is_empty()).unwrap_or(default).to_owned()
+        };
+        let name = ObjectName {
+            kind: object.text("/kind").to_owned(),
+            group: kinds::group(object.text("/apiVersion")).to_owned(),
+            namespace: namespace.map(|default| or("/metadata/namespace", default)).unwrap_or_default(),
+            name: or("/metadata/name", object.text("/metadata/generateName")),
+        };
+        let hook = object.annotation("helm.sh/hook").is_some();
+        let is_permanent = hook || object.piece.is_crd_file || object.is_kept();
+        let Object { mut value, piece } = object;
+        // The name says where it is, whether or not its text does.
+        value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+        Self { name, value, source: piece.source.clone(), hook, is_permanent }
+    }
+
+    fn change(&self, action: Action) -> ObjectChange {
+        let name = self.name.clone();
+        ObjectChange { action, name, hook: self.hook, moved_from: String::new(), fields: Vec::new(), object: None }
+    }
+
+    pub(super) fn created(&self) -> ObjectChange {
+        let mut object = self.value.clone();
+        mask::secrets(&mut Value::Null, &mut object);
+        ObjectChange { object: Some(object), ..self.change(Action::Create) }
+    }
+
+    pub(super) fn changed_from(&self, before: &Self) -> ObjectChange {
+        let (mut old, mut new) = (before.value.clone(), self.value.clone());
+        mask::secrets(&mut old, &mut new);
+        ObjectChange { fields: differences(&old, &new), ..self.change(Action::Change) }
+    }
+
+    /// What becomes of the object when no bundle wants it any more.
+    pub(super) fn dropped(&self, options: &Options, extensions: &Extensions, bundle_is_removed: bool) -> ObjectChange {
+        let is_released = match self.name.kind.as_str() {
+            kinds::CRD => options.delete_crd_resources,
+            "Namespace" => options.delete_namespace && self.name.name == options.release_namespace(),
+            _ => false,
+        };
+        self.change(if self.is_permanent || (bundle_is_removed && options.keep_resources) {
+            Action::Keep
+        } else if self.may_carry_data() && !is_released && !extensions.prune.iter().any(|rule| self.is_picked_by(rule))
+        {
+            Action::Hold
+        } else {
+            Action::Delete
+        })
+    }
+
+    fn may_carry_data(&self) -> bool {
+        match (self.name.group.as_str(), self.name.kind.as_str()) {
+            ("", "Namespace" | "PersistentVolume" | "PersistentVolumeClaim") | ("apiextensions.k8s.io", kinds::CRD) => {
+                true
+            }
+            ("apps", "StatefulSet") => {
+                self.value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+            }
+            _ => false,
+        }
+    }
+
+    fn is_picked_by(&self, rule: &ObjectMatch) -> bool {
+        let ObjectName { kind, group, namespace, name } = &self.name;
+        let parts = [(&rule.kind, kind), (&rule.namespace, namespace), (&rule.name, name)];
+        parts.iter().all(|(wanted, actual)| wanted.is_empty() || wanted == actual)
+            && (rule.api_version.is_empty() || kinds::group(&rule.api_version) == group)
+    }
+}

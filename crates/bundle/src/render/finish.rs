@@ -1,0 +1,184 @@
+//! Reads a draft's objects, and gives them their namespace and Fleet's marks.
+
+use std::collections::BTreeSet;
+
+use api::{Options, Values};
+use serde_json::Value;
+
+use super::{Draft, Facts, Piece, Prepared, Rendered, chart_problem, helm, kinds, release_name};
+use crate::{Problem, lint, names};
+
+const SET_ID: &str = "objectset.rio.cattle.io/id";
+const SET_HASH: &str = "objectset.rio.cattle.io/hash";
+const RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+
+/// One object of a draft. Its `metadata` is a map.
+pub(crate) struct Object<'a> {
+    pub(crate) value: Value,
+    pub(crate) piece: &'a Piece,
+}
+
+impl Object<'_> {
+    /// The text at a JSON pointer; empty if there is none.
+    pub(crate) fn text(&self, pointer: &str) -> &str {
+        self.value.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.value["metadata"]["annotations"][key].as_str()
+    }
+
+    pub(crate) fn is_kept(&self) -> bool {
+        self.annotation(RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+    }
+}
+
+impl Draft {
+    /// The objects in one of the pieces.
+    pub(crate) fn objects<'a>(&self, piece: &'a Piece) -> Result<Vec<Object<'a>>, Problem> {
+        let invalid = |message: String| self.locate(piece, Problem::invalid(message));
+        let documents =
+            yaml::parse_all(&piece.text).map_err(|error| invalid(format!("the output is no YAML: {error}")))?;
+        let documents =
+            documents.into_iter().filter(|value| !value.is_null() && !value.as_object().is_some_and(Values::is_empty));
+        let read = |value: Value| {
+            let object = Object { value, piece };
+            let name = [object.text("/metadata/name"), object.text("/metadata/generateName")].concat();
+            match (object.text("/apiVersion"), object.text("/kind")) {
+                ("", _) | (_, "") => Err(invalid("an object needs `apiVersion` and `kind`".to_owned())),
+                (_, kind) if name.is_empty() => Err(invalid(format!("this {kind} needs `metadata.name`, as text"))),
+                _ => Ok(object),
+            }
+        };
+        documents.flat_map(flatten).map(read).collect()
+    }
+
+    fn locate(&self, piece: &Piece, problem: Problem) -> Problem {
+        problem.in_file(helm::file_name(&piece.source, self.chart_home.as_deref())).at_line(piece.line)
+    }
+
+    fn about(&self, object: &Object, problem: Problem) -> Problem {
+        self.locate(
+            object.piece,
+            problem.about(format_args!("{} {}", object.text("/kind"), object.text("/metadata/name"))),
+        )
+    }
+}
+
+/// The items of a list, or else the object itself.
+pub(crate) fn flatten(mut object: Value) -> Vec<Value> {
+    let kind = object["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+    let (Some(kind), Some(items)) = (kind, object.get_mut("items")) else { return vec![object] };
+    let mut items = items.as_array_mut().map(std::mem::take).unwrap_or_default();
+    // The items of a list of one kind need not repeat it.
+    for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|item| !item.contains_key("kind")) {
+        item.insert("kind".to_owned(), kind.as_str().into());
+        item.entry("apiVersion").or_insert_with(|| object["apiVersion"].clone());
+    }
+    items
+}
+
+/// Forces `options.namespace` on the objects, if it is set. A chart's `crds/` are exempt.
+pub(crate) fn place(draft: &Draft, objects: &mut [Object], options: &Options, facts: &Facts) -> Result<(), Problem> {
+    if options.namespace.is_empty() {
+        return Ok(());
+    }
+    if let Some(object) =
+        objects.iter().find(|object| !object.piece.is_crd_file && !is_namespaced(object, objects, facts))
+    {
+        let message = "it is cluster-scoped, which `namespace` (or the GitRepo's `targetNamespace`) forbids; \
+                       `defaultNamespace` allows it";
+        return Err(draft.about(object, Problem::invalid(message)));
+    }
+    for object in objects.iter_mut().filter(|object| !object.piece.is_crd_file) {
+        object.value["metadata"]["namespace"] = options.namespace.as_str().into();
+    }
+    Ok(())
+}
+
+pub(crate) fn is_namespaced(object: &Object, siblings: &[Object], facts: &Facts) -> bool {
+    let (api_version, kind) = (object.text("/apiVersion"), object.text("/kind"));
+    let defines = |crd: &&Object| {
+        crd.value["kind"] == kinds::CRD
+            && crd.text("/spec/names/kind") == kind
+            && crd.text("/spec/group") == kinds::group(api_version)
+    };
+    facts
+        .is_namespaced
+        .and_then(|ask| ask(api_version, kind))
+        .or_else(|| siblings.iter().find(defines).map(|crd| crd.text("/spec/scope") != "Cluster"))
+        .unwrap_or_else(|| !kinds::is_cluster_scoped(api_version, kind))
+}
+
+pub(super) fn finish(prepared: &Prepared, draft: Draft, options: &Options, facts: &Facts) -> Result<Rendered, Problem> {
+    let mut objects = Vec::new();
+    for piece in &draft.pieces {
+        objects.extend(draft.objects(piece)?);
+    }
+    place(&draft, &mut objects, options, facts)?;
+
+    let hash = names::set_hash(&prepared.set_id);
+    let mut warnings = draft.warnings.clone();
+    let mut default_keep = BTreeSet::new();
+    let (mut crds, mut templates) = (Vec::new(), Vec::new());
+    for mut object in objects {
+        let source = object.piece.source.clone();
+        warnings.extend(lint::placeholder_ca(&object.value).map(|problem| draft.about(&object, problem)));
+        if object.piece.is_crd_file {
+            crds.push(chart::Document {
+                source,
+                text: yaml::to_string(&object.value),
+                kind: object.text("/kind").to_owned(),
+            });
+            continue;
+        }
+        let mut marks = vec![("labels", SET_HASH, hash.as_str()), ("annotations", SET_ID, &prepared.set_id)];
+        if object.value["kind"] == kinds::CRD && !options.delete_crd_resources && !object.is_kept() {
+            default_keep.insert(object.text("/metadata/name").to_owned());
+            marks.push(("annotations", RESOURCE_POLICY, "keep"));
+        }
+        for (map, key, value) in marks {
+            let notes = mark(&mut object.value["metadata"][map], key, value)
+                .map_err(|problem| draft.about(&object, problem.about(map)))?;
+            warnings.extend(notes.into_iter().map(|problem| draft.about(&object, problem.about(map))));
+        }
+        templates.push((source, yaml::to_string(&object.value)));
+    }
+    let (documents, hooks) =
+        chart::sort_documents(templates).map_err(|error| chart_problem(&error, draft.chart_home.as_deref()))?;
+    Ok(Rendered {
+        release_name: release_name(&prepared.name, options),
+        namespace: options.release_namespace().to_owned(),
+        documents,
+        hooks,
+        crds,
+        default_keep,
+        notes: draft.notes,
+        values: draft.values,
+        warnings,
+        chart: draft.chart,
+    })
+}
+
+/// Sets one label or annotation, and returns warnings about the others. Kubernetes takes only text there.
+fn mark(map: &mut Value, key: &str, text: &str) -> Result<Vec<Problem>, Problem> {
+    if map.is_null() {
+        *map = Values::new().into();
+    }
+    let entries = map.as_object_mut().ok_or_else(|| Problem::invalid("must be a map"))?;
+    let mut warnings = Vec::new();
+    for (name, value) in &mut *entries {
+        *value = match &*value {
+            Value::String(_) => continue,
+            Value::Null => "".into(),
+            Value::Array(_) | Value::Object(_) => return Err(Problem::invalid(format!("`{name}` must be text"))),
+            scalar => {
+                warnings
+                    .push(Problem::suspect(format!("`{name}` is not quoted, and is taken as the text \"{scalar}\"")));
+                scalar.to_string().into()
+            }
+        };
+    }
+    entries.insert(key.to_owned(), text.into());
+    Ok(warnings)
+}

@@ -1,0 +1,270 @@
+//! From a bundle's files and one cluster's options to objects.
+//!
+//! There are two steps. [`Prepared::draft`] gets YAML out of the chart, kustomize or the raw files, and
+//! [`Prepared::render`] then reads that, and gives each object its namespace and Fleet's marks.
+
+mod finish;
+mod helm;
+pub(crate) mod kinds;
+mod kustomize;
+mod patch;
+mod raw;
+mod values_from;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use api::Options;
+use chart::{Capabilities, Chart};
+use serde_json::Value;
+
+pub(crate) use self::finish::{Object, flatten, is_namespaced, place};
+pub(crate) use self::helm::chart_problem;
+pub use self::values_from::{ValuesSource, values_from};
+use crate::bundle::Origin;
+use crate::cache::Cache;
+use crate::{Files, Problem, files, kustomization, names, path};
+
+/// Says whether a kind, given by API version and name, is namespaced. `None` if the cluster does not serve it.
+pub type IsNamespaced<'a> = dyn Fn(&str, &str) -> Option<bool> + Sync + 'a;
+
+/// What a render needs to know of the cluster and of the release there.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    /// The revision being made, from 1.
+    pub revision: u32,
+    /// Whether the release exists.
+    pub is_upgrade: bool,
+    /// The cluster's version and APIs.
+    pub capabilities: &'a Capabilities,
+    /// Answers a chart's `lookup`. Without it, nothing is found.
+    pub lookup: Option<&'a chart::Lookup<'a>>,
+    /// Where this gives no answer, the bundle's own CRDs and then a table of built-in kinds do.
+    pub is_namespaced: Option<&'a IsNamespaced<'a>>,
+    /// The values read from the sources that [`values_from`] lists, in that order.
+    pub values_from: &'a [Value],
+}
+
+impl<'a> Facts<'a> {
+    /// A first installation, with no cluster to ask.
+    pub fn install(capabilities: &'a Capabilities) -> Self {
+        Self { revision: 1, is_upgrade: false, capabilities, lookup: None, is_namespaced: None, values_from: &[] }
+    }
+}
+
+/// What one cluster gets of a bundle.
+#[derive(Clone)]
+pub struct Rendered {
+    /// The name of the Helm release.
+    pub release_name: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// The objects, one in each document, in the order to install them.
+    pub documents: Vec<chart::Document>,
+    /// The hooks.
+    pub hooks: Vec<chart::Hook>,
+    /// The objects in the chart's `crds/`, one in each document, without Fleet's marks.
+    pub crds: Vec<chart::Document>,
+    /// The names of the CRDs that got Helm's keep policy from us, and not from their author.
+    pub default_keep: BTreeSet<String>,
+    /// The chart's notes.
+    pub notes: String,
+    /// Every layer of values above the chart's own.
+    pub values: Value,
+    /// What deserves attention, though the objects can be deployed.
+    pub warnings: Vec<Problem>,
+    chart: Arc<Chart>,
+}
+
+impl Rendered {
+    /// The chart, as a Helm release record holds it.
+    pub fn chart_record(&self) -> Value {
+        self.chart.record()
+    }
+}
+
+/// The name of the Helm release that a bundle becomes.
+pub fn release_name(bundle: &str, options: &Options) -> String {
+    let given = options.helm.as_ref().map(|helm| &helm.release_name).filter(|name| !name.is_empty());
+    given.cloned().unwrap_or_else(|| names::release_name(bundle))
+}
+
+/// Some YAML of a [`Draft`].
+#[derive(Clone)]
+pub(crate) struct Piece {
+    /// Its name in the release's manifest.
+    pub(crate) source: String,
+    pub(crate) text: String,
+    /// The line of the file `source` at which it starts, if it comes from a raw file.
+    pub(crate) line: Option<usize>,
+    /// It comes from a chart's `crds/`.
+    pub(crate) is_crd_file: bool,
+}
+
+impl Piece {
+    fn new(source: String, text: String) -> Self {
+        Self { source, text, line: None, is_crd_file: false }
+    }
+}
+
+/// A bundle's YAML for one cluster, not yet read.
+pub(crate) struct Draft {
+    pub(crate) pieces: Vec<Piece>,
+    /// Where the chart is in the repository, if the pieces came straight from one that is there.
+    chart_home: Option<String>,
+    notes: String,
+    values: Value,
+    pub(crate) warnings: Vec<Problem>,
+    chart: Arc<Chart>,
+}
+
+/// A bundle's files, ready to be rendered for many clusters on many threads. Whatever does not depend on the cluster
+/// is worked out once.
+pub struct Prepared {
+    name: String,
+    files: Files,
+    commit: String,
+    set_id: String,
+    is_dry_run: bool,
+    kustomize: Option<PathBuf>,
+    origin: Origin,
+    /// By directory.
+    charts: Cache<String, Chart>,
+    /// By list of overlays.
+    raw: Cache<Vec<String>, raw::Manifests>,
+    /// By directory, for kustomizations with no chart before them.
+    builds: Cache<String, raw::Manifests>,
+}
+
+impl Prepared {
+    /// `name` is that of the Bundle.
+    pub fn new(name: &str, files: Files) -> Self {
+        Self {
+            name: name.to_owned(),
+            files,
+            commit: String::new(),
+            set_id: names::set_id(name, ""),
+            is_dry_run: false,
+            kustomize: None,
+            origin: Origin::default(),
+            charts: Cache::default(),
+            raw: Cache::default(),
+            builds: Cache::default(),
+        }
+    }
+
+    /// The commit that the files come from. It is the chart's version for a bundle that has no chart.
+    pub fn with_commit(self, commit: &str) -> Self {
+        Self { commit: commit.to_owned(), ..self }
+    }
+
+    /// The Cluster's `spec.agentNamespace`, which is part of the objects' set id.
+    pub fn with_agent_scope(self, scope: &str) -> Self {
+        Self { set_id: names::set_id(&self.name, scope), ..self }
+    }
+
+    /// Renders as Fleet's dry runs do: with their set id, and with no namespace for a chart unless the options name one.
+    pub fn for_dry_run(self) -> Self {
+        Self { set_id: names::concat(&["", &self.name]), is_dry_run: true, ..self }
+    }
+
+    /// The kustomize program to run, in place of the one on `PATH`.
+    pub fn with_kustomize(self, program: PathBuf) -> Self {
+        Self { kustomize: Some(program), ..self }
+    }
+
+    /// The bundle's directory in its repository, for the names of files in problems.
+    pub fn with_directory(self, dir: &str) -> Self {
+        self.with_origin(Origin { dir: dir.to_owned(), ..Origin::default() })
+    }
+
+    pub(crate) fn with_origin(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// Renders the bundle with one cluster's options. This may run kustomize, and so block.
+    pub fn render(&self, options: &Options, facts: &Facts) -> Result<Rendered, Problem> {
+        finish::finish(self, self.draft(options, facts)?, options, facts)
+    }
+
+    pub(crate) fn draft(&self, options: &Options, facts: &Facts) -> Result<Draft, Problem> {
+        let style = self.style(options)?;
+        let mut draft = match (&style.chart, &style.kustomization) {
+            (Some(root), kustomization) => {
+                let home = self.chart_home(root, options);
+                let load = || {
+                    files::load_chart(self.files.map(), root).map_err(|error| chart_problem(&error, home.as_deref()))
+                };
+                let draft = helm::render(self, self.charts.get(root, load)?, home, options, facts)?;
+                match kustomization {
+                    Some(dir) => kustomize::after_chart(self, dir, draft)?,
+                    None => draft,
+                }
+            }
+            (None, Some(dir)) => self.builds.get(dir, || kustomize::alone(self, dir))?.draft(self, options, facts)?,
+            (None, None) => {
+                let overlays = &options.yaml.overlays;
+                self.raw.get(overlays, || raw::read(self, overlays))?.draft(self, options, facts)?
+            }
+        };
+        if (style.chart.is_some() || style.kustomization.is_some()) && !options.yaml.overlays.is_empty() {
+            let problem = Problem::quirk("`yaml.overlays` has no effect on a chart or a kustomization");
+            draft.warnings.push(self.origin.locate_text("overlays", problem));
+        }
+        Ok(draft)
+    }
+
+    /// A chart or kustomization that is named and not there is an error. Falling back to raw YAML, as Fleet does,
+    /// would delete the release's objects.
+    fn style(&self, options: &Options) -> Result<Style, Problem> {
+        let chart = self.files.chart_root(options.helm.as_ref())?;
+        if let Some(helm) = options.helm.as_ref().filter(|helm| files::names_chart(helm))
+            && chart.is_none()
+        {
+            let address = source::ChartAddress {
+                repo: helm.repo.clone(),
+                chart: helm.chart.clone(),
+                version: helm.version.clone(),
+            };
+            let problem = Problem::missing(format!("chart {address} is not among the bundle's files"));
+            return Err(self.origin.locate(None, &["helm", "chart"], problem));
+        }
+        let layout = kustomize::Layout::of(&self.files);
+        let written = &options.kustomize.dir;
+        let dir = path::join(layout.home(), written).ok();
+        let kustomization =
+            dir.clone().filter(|dir| layout.read(&path::child(dir, kustomization::FILE_NAME)).is_some());
+        if kustomization.is_none() && dir.as_deref() != Some(layout.home()) {
+            let message = format!(
+                "kustomize.dir `{written}` holds no {}, or lies outside the repository",
+                kustomization::FILE_NAME
+            );
+            return Err(self.origin.locate_text(written, Problem::missing(message)));
+        }
+        Ok(Style { chart, kustomization })
+    }
+
+    /// Where in the repository the chart at `root` is, if it is there as a directory.
+    fn chart_home(&self, root: &str, options: &Options) -> Option<String> {
+        if !files::is_embedded(root) {
+            return Some(self.file_name(root));
+        }
+        let helm = options
+            .helm
+            .as_ref()
+            .filter(|helm| helm.repo.is_empty() && helm.chart.starts_with("..") && !helm.chart.ends_with("gz"))?;
+        path::join(&self.origin.dir, &helm.chart).ok()
+    }
+
+    /// The path in the repository of one of the bundle's own files.
+    fn file_name(&self, name: &str) -> String {
+        path::child(&self.origin.dir, name)
+    }
+}
+
+/// The directories of the chart and the kustomization. With neither, the files are raw YAML.
+struct Style {
+    chart: Option<String>,
+    kustomization: Option<String>,
+}

@@ -1,0 +1,55 @@
+//! The last layer of values, which lives on the target cluster.
+
+use std::fmt;
+
+use api::{KeyRef, Options};
+use serde_json::Value;
+
+use crate::Problem;
+
+/// One key of a ConfigMap or Secret that holds values.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValuesSource {
+    /// `ConfigMap` or `Secret`.
+    pub kind: &'static str,
+    /// The object's namespace.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+    /// The key in its data.
+    pub key: String,
+}
+
+/// What `helm.valuesFrom` reads, lowest precedence first.
+pub fn values_from(options: &Options) -> Vec<ValuesSource> {
+    let source = |kind: &'static str, KeyRef { name, namespace, key }: &KeyRef| {
+        let is_copied =
+            options.downstream_resources.iter().any(|copy| copy.kind.eq_ignore_ascii_case(kind) && copy.name == *name);
+        let namespace = if namespace.is_empty() || is_copied { options.release_namespace() } else { namespace };
+        let key = if key.is_empty() { "values.yaml" } else { key };
+        ValuesSource { kind, namespace: namespace.to_owned(), name: name.clone(), key: key.to_owned() }
+    };
+    let entries = options.helm.iter().flat_map(|helm| &helm.values_from);
+    entries
+        .flat_map(|entry| [("ConfigMap", &entry.config_map_key_ref), ("Secret", &entry.secret_key_ref)])
+        .filter_map(|(kind, reference)| Some(source(kind, reference.as_ref()?)))
+        .collect()
+}
+
+impl ValuesSource {
+    /// Reads the key's content. An error never quotes it.
+    pub fn parse(&self, content: &[u8]) -> Result<Value, Problem> {
+        match yaml::decode(content).and_then(|text| yaml::parse(&text)) {
+            Ok(Value::Null) => Ok(api::Values::new().into()),
+            Ok(values) if values.is_object() => Ok(values),
+            Ok(_) => Err(Problem::invalid(format!("{self} must hold a map of values"))),
+            Err(error) => Err(Problem::invalid(format!("{self} is not valid YAML at line {}", error.position.line))),
+        }
+    }
+}
+
+impl fmt::Display for ValuesSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "key {} of {} {}/{}", self.key, self.kind, self.namespace, self.name)
+    }
+}

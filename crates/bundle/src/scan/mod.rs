@@ -1,0 +1,267 @@
+//! From a tree of files to bundles.
+
+mod charts;
+mod collect;
+mod discover;
+mod fleet_yaml;
+mod ignore;
+mod shape;
+mod spec;
+
+use std::collections::BTreeMap;
+
+use api::{BundlePath, BundleSpec, ClusterMatch, CorrectDrift, StringMap, Target};
+use futures::StreamExt;
+use source::{ChartCredentials, Sources, Tree};
+
+use self::charts::Fetcher;
+pub(crate) use self::discover::FLEET_YAML;
+use self::discover::Site;
+pub use self::discover::covers;
+use crate::bundle::Origin;
+use crate::{Bundle, Files, Problem, lint, names, target};
+
+/// How many bundles fetch their charts at once.
+const CONCURRENCY: usize = 8;
+
+/// What a GitRepo says about the bundles in its repository.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The GitRepo's name, with which the bundles' names start.
+    pub name: String,
+    /// Globs of the directories to search. The root if empty.
+    pub paths: Vec<String>,
+    /// The bundles one by one, in place of `paths`.
+    pub bundles: Vec<BundlePath>,
+    /// Labels for every bundle.
+    pub labels: StringMap,
+    /// Where the bundles go. If empty, the targets in each fleet.yaml select clusters themselves.
+    pub targets: Vec<ClusterMatch>,
+    /// Whole targets and restrictions to add after those, as `apply --targets-file` gives them.
+    pub appended: (Vec<Target>, Vec<ClusterMatch>),
+    /// The namespace forced on every object.
+    pub target_namespace: String,
+    /// The account to deploy as.
+    pub service_account: String,
+    /// Stage changes without deploying them.
+    pub paused: bool,
+    /// Leave the objects in place when a bundle is removed.
+    pub keep_resources: bool,
+    /// Delete the release's namespace when a bundle is removed.
+    pub delete_namespace: bool,
+    /// Whether to undo drift.
+    pub correct_drift: Option<CorrectDrift>,
+    /// Changing it makes every bundle render and apply again.
+    pub force_sync_generation: i64,
+}
+
+impl Settings {
+    /// The settings for one commit of a GitRepo.
+    pub fn from_git_repo(repo: &api::GitRepo, commit: &str) -> Self {
+        let (name, spec) = (repo.metadata.name.clone().unwrap_or_default(), repo.spec.clone());
+        let mut labels = repo.metadata.labels.clone().unwrap_or_default();
+        labels.insert(api::labels::REPO_NAME.to_owned(), name.clone());
+        labels.insert(api::labels::COMMIT.to_owned(), commit.to_owned());
+        Self {
+            name,
+            labels,
+            paths: spec.paths,
+            bundles: spec.bundles,
+            targets: if spec.targets.is_empty() { vec![target::default_target().clusters] } else { spec.targets },
+            appended: Default::default(),
+            target_namespace: spec.target_namespace,
+            service_account: spec.service_account,
+            paused: spec.paused,
+            keep_resources: spec.keep_resources,
+            delete_namespace: spec.delete_namespace,
+            correct_drift: spec.correct_drift,
+            force_sync_generation: spec.force_sync_generation,
+        }
+    }
+}
+
+/// Everything that a scan found.
+#[derive(Clone, Debug, Default)]
+pub struct Scan {
+    /// The bundles, broken ones included, sorted by name. No name appears twice.
+    pub bundles: Vec<Scanned>,
+    /// What deserves attention, and belongs to no single bundle.
+    pub warnings: Vec<Problem>,
+    /// Why the list of bundles cannot be trusted.
+    pub errors: Vec<Problem>,
+    /// All of `paths`, if one of them matched no directory, which may be a slip.
+    doubtful_paths: Option<Vec<String>>,
+}
+
+/// One bundle of a [`Scan`].
+#[derive(Clone, Debug)]
+pub struct Scanned {
+    /// Its name, as far as that can be told.
+    pub name: String,
+    /// Its directory in the repository.
+    pub path: String,
+    /// The bundle, or why there is none.
+    pub result: Result<Bundle, Problem>,
+    /// What deserves attention, though the bundle deploys.
+    pub warnings: Vec<Problem>,
+    /// Its fleet.yaml could not be read, and may give it another name.
+    name_is_unsure: bool,
+}
+
+impl Scan {
+    /// Whether a bundle that is not listed is surely gone. If not, nothing may be removed.
+    pub fn is_complete(&self) -> bool {
+        self.errors.is_empty()
+            && self.doubtful_paths.is_none()
+            && !self.bundles.iter().any(|scanned| scanned.name_is_unsure)
+    }
+
+    /// Whether a bundle that is not listed, and used to be in `dir`, is surely gone. This can hold for an incomplete scan.
+    pub fn may_remove(&self, dir: &str) -> bool {
+        let dir_is_unsure = self.bundles.iter().any(|scanned| scanned.name_is_unsure && scanned.path == dir);
+        self.errors.is_empty() && !dir_is_unsure && self.doubtful_paths.as_ref().is_none_or(|paths| covers(paths, dir))
+    }
+
+    /// The bundles that are not broken.
+    pub fn sound_bundles(&self) -> impl Iterator<Item = &Bundle> {
+        self.bundles.iter().filter_map(|scanned| scanned.result.as_ref().ok())
+    }
+
+    /// The errors of the scan and of its bundles.
+    pub fn all_errors(&self) -> impl Iterator<Item = &Problem> {
+        self.errors.iter().chain(self.bundles.iter().filter_map(|scanned| scanned.result.as_ref().err()))
+    }
+
+    /// The warnings of the scan and of its bundles.
+    pub fn all_warnings(&self) -> impl Iterator<Item = &Problem> {
+        self.warnings.iter().chain(self.bundles.iter().flat_map(|scanned| &scanned.warnings))
+    }
+}
+
+impl From<Scanned> for Scan {
+    fn from(scanned: Scanned) -> Self {
+        Self { bundles: vec![scanned], ..Self::default() }
+    }
+}
+
+impl Scanned {
+    /// Whether something could not be fetched for a reason that may pass, so that scanning again may give more.
+    pub fn should_retry(&self) -> bool {
+        self.result.as_ref().err().into_iter().chain(&self.warnings).any(Problem::is_transient)
+    }
+}
+
+/// Finds the bundles in `tree` and fetches their charts. One bundle's failure does not touch the others.
+pub async fn scan(tree: &Tree, settings: &Settings, sources: &Sources, credentials: &ChartCredentials) -> Scan {
+    let mut scan = Scan::default();
+    let sites = discover::sites(tree, settings, &mut scan);
+    let readers: Vec<_> = sites
+        .iter()
+        .map(|site| {
+            let name = names::bundle_name(&settings.name, &site.dir, &site.options_file);
+            read(name, site, settings, Fetcher { tree, dir: &site.dir, sources, credentials })
+        })
+        .collect();
+    let found: Vec<Scanned> = futures::stream::iter(readers).buffered(CONCURRENCY).collect().await;
+
+    let mut by_name = BTreeMap::<String, Scanned>::new();
+    for mut scanned in found {
+        if scanned.result.as_ref().is_ok_and(|bundle| bundle.files == Files::default()) {
+            let message = "this bundle has no files, so it is skipped";
+            scan.warnings.append(&mut scanned.warnings);
+            scan.warnings
+                .extend(scanned.result.map(|bundle| Problem::suspect(message).in_file(bundle.origin.fleet_yaml.file)));
+        } else if let Some(first) = by_name.get_mut(&scanned.name) {
+            first.result = Err(collision(first, &scanned));
+            first.name_is_unsure |= scanned.name_is_unsure;
+        } else {
+            by_name.insert(scanned.name.clone(), scanned);
+        }
+    }
+    scan.bundles = by_name.into_values().collect();
+    if scan.bundles.is_empty() && scan.errors.is_empty() {
+        scan.errors
+            .push(Problem::missing("found no bundle: no fleet.yaml with files beside it, and no other YAML file"));
+    }
+    let across = lint::across_bundles(&scan.sound_bundles().collect::<Vec<_>>());
+    scan.warnings.extend(across);
+    scan
+}
+
+/// Reads the one bundle at `place`. Its name is `settings.name`, unless its fleet.yaml gives another.
+pub async fn scan_one(
+    tree: &Tree,
+    place: &BundlePath,
+    settings: &Settings,
+    sources: &Sources,
+    credentials: &ChartCredentials,
+) -> Scanned {
+    let site = Site { dir: place.base.clone(), options_file: place.options.clone() };
+    let fetcher = Fetcher { tree, dir: &site.dir, sources, credentials };
+    read(names::release_name(&settings.name), &site, settings, fetcher).await
+}
+
+/// Fetches the charts that `spec` names, as the files of a bundle that has no others.
+pub async fn fetch_charts(
+    spec: &BundleSpec,
+    sources: &Sources,
+    credentials: &ChartCredentials,
+) -> Result<Files, Problem> {
+    let mut files = BTreeMap::new();
+    let fetcher = Fetcher { tree: &Tree::default(), dir: "", sources, credentials };
+    fetcher.add_charts(spec, &Origin::default(), &mut files, &mut Vec::new()).await?;
+    Ok(files.into_iter().collect())
+}
+
+async fn read(mut name: String, site: &Site, settings: &Settings, fetcher: Fetcher<'_>) -> Scanned {
+    let mut warnings = Vec::new();
+    let written = fleet_yaml::read(fetcher.tree, site);
+    let name_is_unsure = written.is_err();
+    let result = match written {
+        Ok(written) => {
+            name = written.name().unwrap_or(name);
+            assemble(&name, written, site, settings, &fetcher, &mut warnings).await
+        }
+        Err(problem) => Err(problem),
+    };
+    Scanned { name, path: site.dir.clone(), result, warnings, name_is_unsure }
+}
+
+async fn assemble(
+    name: &str,
+    written: fleet_yaml::Written,
+    site: &Site,
+    settings: &Settings,
+    fetcher: &Fetcher<'_>,
+    warnings: &mut Vec<Problem>,
+) -> Result<Bundle, Problem> {
+    let parsed = written.interpret(warnings)?;
+    let extensions = parsed.fleet_yaml.moorline.to_resource();
+    let mut bundle = spec::bundle(name, parsed, site, settings, fetcher.tree, warnings)?;
+    let mut files = collect::own_files(fetcher.tree, site, &bundle, warnings)?;
+    fetcher.add_charts(&bundle.spec, &bundle.origin, &mut files, warnings).await?;
+    collect::add_shared_bases(fetcher.tree, &bundle, &mut files);
+    if !files.is_empty() {
+        files.extend(extensions.map(|file| (file.name, file.content.into())));
+    }
+    bundle.files = files.into_iter().collect();
+    warnings.extend(lint::within_bundle(&bundle));
+    Ok(bundle)
+}
+
+/// Neither of two bundles with one name is deployed: whichever was chosen could replace the other's objects.
+fn collision(first: &Scanned, second: &Scanned) -> Problem {
+    let place = |scanned: &Scanned| match &scanned.result {
+        Ok(bundle) if !bundle.origin.fleet_yaml.file.is_empty() => bundle.origin.fleet_yaml.file.clone(),
+        _ => format!("{}/", if scanned.path.is_empty() { "." } else { &scanned.path }),
+    };
+    let (one, other) = (place(first), place(second));
+    let problem = Problem::invalid(format!(
+        "name collision: {one} and {other} both give the bundle name `{}`; set another `name` in one fleet.yaml",
+        first.name
+    ));
+    match &second.result {
+        Ok(bundle) if !bundle.origin.fleet_yaml.file.is_empty() => bundle.origin.locate(None, &["name"], problem),
+        _ => problem.in_file(other),
+    }
+}

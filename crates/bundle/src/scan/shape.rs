@@ -1,0 +1,140 @@
+//! Brings fleet.yaml, as people write it, into the exact shape of its type.
+//!
+//! Fleet ignores unknown keys and the case of known ones. Walking the type's schema does the same, and knows the line
+//! of whatever does not fit.
+
+use std::sync::LazyLock;
+
+use api::Values;
+use schemars::generate::SchemaSettings;
+use serde_json::Value;
+
+use crate::Problem;
+use crate::document::Document;
+use crate::problem::suggestion;
+use crate::target::merge_values;
+
+static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<api::FleetYaml>().into()
+});
+
+pub(super) fn conform(document: &Document, fields: Value, warnings: &mut Vec<Problem>) -> Result<Value, Problem> {
+    Walk { document, keys: Vec::new(), warnings }.value(fields, &SCHEMA)
+}
+
+/// The text of an unquoted number or boolean, so that `version: 1.10` does not turn into `1.1`.
+pub(super) fn as_written(document: &Document, keys: &[String], value: &Value) -> Option<String> {
+    let position = yaml::locate(&document.text, keys)?;
+    let line = document.text.trim_start_matches('\u{feff}').lines().nth(position.line.checked_sub(1)?)?;
+    let rest: String = line.chars().skip(position.column.saturating_sub(1)).collect();
+    // A list item is located at its value, and a field at its key.
+    let spellings = [Some(rest.as_str()), rest.split_once(':').map(|(_key, after)| after)];
+    let words = spellings.into_iter().flatten().filter_map(|text| {
+        text.split([' ', '\t', ',', '}', ']']).find(|word| !word.is_empty() && !word.starts_with('&'))
+    });
+    words.into_iter().find(|word| yaml::parse(word).as_ref() == Ok(value)).map(str::to_owned)
+}
+
+struct Walk<'a> {
+    document: &'a Document,
+    keys: Vec<String>,
+    warnings: &'a mut Vec<Problem>,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, value: Value, schema: &Value) -> Result<Value, Problem> {
+        let schema = schema["anyOf"].get(0).unwrap_or(schema);
+        let choices = choices(schema);
+        if !choices.is_empty() {
+            return match value.as_str() {
+                Some(word) if choices.contains(&word) => Ok(value),
+                _ if value.is_null() || value == "" => Ok(Value::Null),
+                _ => Err(self.misfit(&format!("one of {}", choices.join(", ")))),
+            };
+        }
+        match (schema["type"].as_str().or(schema["type"][0].as_str()), value) {
+            (_, Value::Null) => Ok(Value::Null),
+            (Some("object"), Value::Object(fields)) => self.map(fields, schema).map(Value::Object),
+            (Some("object"), _) => Err(self.misfit("a map")),
+            (Some("array"), Value::Array(items)) => items
+                .into_iter()
+                .enumerate()
+                .map(|(index, item)| self.member(&index.to_string(), item, &schema["items"]))
+                .collect(),
+            (Some("array"), _) => Err(self.misfit("a list")),
+            (Some("string"), Value::Array(_) | Value::Object(_)) => Err(self.misfit("text")),
+            (Some("string"), value) if !value.is_string() => {
+                as_written(self.document, &self.keys, &value).map(Value::from).ok_or_else(|| self.misfit("quoted"))
+            }
+            (Some("boolean"), value) if !value.is_boolean() => Err(self.misfit("true or false, without quotes")),
+            (Some("integer"), value) if !value.is_i64() => Err(self.misfit("a whole number, without quotes")),
+            (_, value) => Ok(value),
+        }
+    }
+
+    fn inside(&mut self, key: &str, value: Value, schema: &Value) -> Result<Value, Problem> {
+        self.keys.push(key.to_owned());
+        let result = self.value(value, schema);
+        self.keys.pop();
+        result
+    }
+
+    /// An item of a list or an entry of a free map. Go reads a null there as an empty value.
+    fn member(&mut self, key: &str, value: Value, schema: &Value) -> Result<Value, Problem> {
+        match (schema["type"].as_str(), value) {
+            (Some("string"), Value::Null) => Ok("".into()),
+            (Some("object"), Value::Null) => Ok(Values::new().into()),
+            (_, value) => self.inside(key, value, schema),
+        }
+    }
+
+    fn map(&mut self, fields: Values, schema: &Value) -> Result<Values, Problem> {
+        let Some(known) = schema["properties"].as_object() else {
+            let entry = &schema["additionalProperties"];
+            return fields
+                .into_iter()
+                .map(|(key, value)| Ok((key.clone(), self.member(&key, value, entry)?)))
+                .collect();
+        };
+        let mut conformed = Values::new();
+        for (key, value) in fields {
+            let Some((name, schema)) = known.iter().find(|(name, _)| name.eq_ignore_ascii_case(&key)) else {
+                self.warn(&key, Problem::suspect(unknown(&key, &self.keys, known)));
+                continue;
+            };
+            if *name != key {
+                self.warn(&key, Problem::quirk(format!("`{key}` is read as `{name}`")));
+            }
+            merge_values(&mut conformed, Values::from_iter([(name.clone(), self.inside(&key, value, schema)?)]));
+        }
+        Ok(conformed)
+    }
+
+    fn warn(&mut self, key: &str, problem: Problem) {
+        self.warnings.push(self.document.locate(&[&self.keys[..], &[key.to_owned()]].concat(), problem));
+    }
+
+    fn misfit(&self, expected: &str) -> Problem {
+        self.document.locate(&self.keys, Problem::invalid(format!("`{}` must be {expected}", self.keys.join("."))))
+    }
+}
+
+/// The words that an enumeration allows; none for any other type.
+fn choices(schema: &Value) -> Vec<&str> {
+    schema["oneOf"].as_array().into_iter().flatten().filter_map(|choice| choice["const"].as_str()).collect()
+}
+
+fn unknown(key: &str, parents: &[String], known: &Values) -> String {
+    let home = known.iter().find(|(_, schema)| schema["properties"].get(key).is_some()).map(|(name, _)| name);
+    let hint = match home {
+        Some(home) => Some(format!("; it belongs under `{home}`")),
+        None if key == "targetNamespace" && known.contains_key("namespace") => {
+            Some("; did you mean `namespace`?".into())
+        }
+        None => suggestion(key, known.keys().map(String::as_str)),
+    };
+    let is_misplaced = !parents.is_empty() && SCHEMA["properties"].get(key).is_some();
+    let hint = hint.or_else(|| is_misplaced.then(|| "; it belongs at the top level".into()));
+    format!("unknown key `{key}` is ignored{}", hint.unwrap_or_default())
+}

@@ -1,0 +1,94 @@
+//! Mistakes that Fleet accepts.
+
+use bundle::Findings;
+use chart::Capabilities;
+
+use crate::support::*;
+
+fn lint(files: &[(&str, &str)]) -> Findings {
+    bundle::lint(&scan(files), &Capabilities::default())
+}
+
+#[test]
+fn misspelt_and_misplaced_keys_get_a_hint() {
+    let fleet_yaml = "defaultNamspace: a\nreleaseName: b\nhelm:\n  valueFiles: []\n  dependsOn: []\n  values: {anything: goes}\n\
+                      colour: red\nimageScans: [{image: a}]\npaused: true\npaused: false\n";
+    let findings = lint(&[("fleet.yaml", fleet_yaml), ("a.yaml", CONFIG_MAP)]);
+    let expected = [
+        ("fleet.yaml:1", "did you mean `defaultNamespace`?"),
+        ("fleet.yaml:2", "it belongs under `helm`"),
+        ("fleet.yaml:4", "did you mean `valuesFiles`?"),
+        ("fleet.yaml:5", "it belongs at the top level"),
+        ("fleet.yaml:7", "unknown key `colour`"),
+        ("fleet.yaml:8", "not supported"),
+        ("fleet.yaml:10", "given twice"),
+    ];
+    assert_problems(&findings.warnings, &expected);
+    assert!(findings.errors.is_empty() && !findings.is_clean());
+}
+
+#[test]
+fn customizations_that_can_never_match_are_found() {
+    let entries = "targetCustomizations:
+- {name: none}
+- {name: staged, clusterSelector: {matchExpressions: [{key: env, operator: In, values: [dev, test]}]}}
+- {name: dev-eu, clusterSelector: {matchLabels: {env: dev, region: eu}}}
+- {name: any-env, clusterSelector: {matchExpressions: [{key: env, operator: Exists}]}}
+- {name: torn, clusterSelector: {matchLabels: {a: b}, matchExpressions: [{key: a, operator: NotIn, values: [b]}]}}
+- {name: group, clusterGroup: a}
+- {name: rest, clusterSelector: {}}
+- {name: late, clusterName: a}
+";
+    let (none, torn) = (("fleet.yaml:2", "it has no clusterName"), ("fleet.yaml:6", "label `a`"));
+    let warnings = |text: &str| lint(&[("fleet.yaml", text), ("a.yaml", CONFIG_MAP)]).warnings;
+    assert_problems(
+        &warnings(entries),
+        &[none, ("fleet.yaml:4", "`staged` comes first"), torn, ("fleet.yaml:9", "`rest` comes first")],
+    );
+    assert_problems(&warnings(&format!("{entries}targetCustomizationMode: AllMatches")), &[none, torn]);
+}
+
+#[test]
+fn cycles_and_collisions_between_bundles_are_named() {
+    let bundles = [
+        ("a/fleet.yaml", "labels: {tier: base}\ndependsOn: [{name: repo-b}]"),
+        ("b/fleet.yaml", "dependsOn: [{name: repo-c}, {name: elsewhere}]"),
+        ("c/fleet.yaml", "dependsOn: [{selector: {matchLabels: {tier: base}}}]"),
+        ("d/fleet.yaml", "dependsOn: [{name: repo-a}, {name: b}]\nhelm: {releaseName: repo-a}"),
+    ];
+    let manifests = ["a/a.yaml", "b/a.yaml", "c/a.yaml", "d/a.yaml"].map(|name| (name, CONFIG_MAP));
+    let expected = [
+        ("a/fleet.yaml:2", "repo-a -> repo-b -> repo-c -> repo-a"),
+        ("d/fleet.yaml:1", "did you mean `repo-b`?"),
+        ("d/fleet.yaml:2", "both the release default/repo-a"),
+    ];
+    assert_problems(&lint(&[bundles, manifests].concat()).warnings, &expected);
+}
+
+#[test]
+fn a_placeholder_ca_is_told_from_a_real_one() {
+    let warnings = |ca: &str| {
+        let service = format!(
+            "{{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {{name: a}}, spec: {{caBundle: '{ca}'}}}}"
+        );
+        lint(&[("a.yaml", &service)]).warnings
+    };
+    assert_problems(&warnings("Cg=="), &[("a.yaml:1", "`caBundle` is a placeholder")]);
+    assert_problems(&warnings(&sandbox::Ca::new().unwrap().base64()), &[]);
+}
+
+#[test]
+fn every_customization_is_rendered_but_values_that_need_a_cluster_are_not_missed() {
+    let errors = |fleet_yaml: &str| {
+        let template = format!("{CONFIG_MAP}data: {{host: {{{{ required \"need a host\" .Values.host }}}}}}");
+        lint(&[("fleet.yaml", fleet_yaml), ("Chart.yaml", CHART), ("templates/a.yaml", &template)]).errors
+    };
+    assert_problems(&errors(""), &[("templates/a.yaml:4", "need a host")]);
+    assert_problems(&errors("targets: [{clusterName: a, helm: {values: {host: a}}}]"), &[]);
+    assert_problems(&errors("helm: {valuesFrom: [{secretKeyRef: {name: a}}]}"), &[]);
+    assert_problems(
+        &errors("helm: {templateValues: {host: '${ .ClusterName | nosuch }'}}"),
+        &[("fleet.yaml:1", "nosuch")],
+    );
+    assert_problems(&errors("targets: [{clusterName: a, kustomize: {dir: absent}}]"), &[("fleet.yaml:1", "absent")]);
+}

@@ -1,0 +1,170 @@
+//! Where moorline's scan goes beyond Fleet's, or refuses to follow it.
+
+use api::CorrectDrift;
+use bundle::{Bundle, ProblemKind, Settings};
+use source::{Entry, Tree};
+
+use crate::support::*;
+
+#[test]
+fn a_broken_bundle_keeps_its_name_and_stops_no_other() {
+    let scan = scan(&[
+        ("a/fleet.yaml", "name: chosen\nhelm:\n  timeoutSeconds: soon\n"),
+        ("b/fleet.yaml", ""),
+        ("b/a.yaml", CONFIG_MAP),
+    ]);
+    assert_eq!(scan.bundles.iter().map(|scanned| &scanned.name).collect::<Vec<_>>(), ["chosen", "repo-b"]);
+    assert_problems(scan.all_errors(), &[("a/fleet.yaml:3", "`helm.timeoutSeconds` must be a whole number")]);
+    assert!(scan.is_complete());
+}
+
+#[test]
+fn a_bundle_whose_name_cannot_be_read_is_not_taken_for_gone() {
+    let scan = scan(&[("a/fleet.yaml", "name: chosen\nhelm: a: b\n")]);
+    assert_problems(scan.all_errors(), &[("a/fleet.yaml:2", "")]);
+    assert!(!scan.is_complete() && !scan.may_remove("a") && scan.may_remove("b"));
+}
+
+#[test]
+fn a_slip_in_paths_removes_nothing() {
+    let files = tree(&[("apps/a.yaml", CONFIG_MAP), ("infra/a.yaml", CONFIG_MAP)]);
+    let scan = |paths: &[&str]| {
+        scan_with(&files, &Settings { paths: paths.iter().map(ToString::to_string).collect(), ..settings() })
+    };
+    assert!(!scan(&["aps"]).may_remove("aps") && scan(&["aps"]).errors.len() == 1);
+    assert!(!scan(&["aps", "infra"]).may_remove("apps"));
+    assert!(scan(&["deleted/*", "infra"]).may_remove("deleted/web/inner"));
+    assert!(scan(&["infra"]).may_remove("apps"));
+    assert!(scan(&["../outside", "infra"]).errors[0].message.contains("outside the repository"));
+    assert_eq!(scan(&[".", "apps", "app?"]).sound_bundles().count(), 2);
+}
+
+#[test]
+fn two_directories_with_one_name_deploy_neither() {
+    let scan =
+        scan(&[("a/b/fleet.yaml", ""), ("a/b/a.yaml", CONFIG_MAP), ("a-b/fleet.yaml", ""), ("a-b/a.yaml", CONFIG_MAP)]);
+    assert_eq!((scan.bundles.len(), scan.sound_bundles().count()), (1, 0));
+    assert!(scan.all_errors().any(|error| error.message.contains("a-b/fleet.yaml and a/b/fleet.yaml")));
+}
+
+#[test]
+fn mistakes_in_fleet_yaml_name_their_line() {
+    for (text, line, expected) in [
+        ("- a", 1, "must hold a map"),
+        ("\nhelm: [a]", 2, "`helm` must be a map"),
+        ("yaml:\n  overlays: dev", 2, "must be a list"),
+        ("paused: 'true'", 1, "true or false"),
+        ("targetCustomizationMode: all", 1, "one of FirstMatch, AllMatches"),
+        ("\nname: Not_Valid", 2, "lower-case"),
+        ("helm:\n  releaseName: a_b", 2, "lower-case"),
+        ("dependsOn:\n- {name: a}\n- {}", 3, "needs a `name` or a `selector`"),
+        ("dependsOn:\n- name: a\n  acceptedStates: [Happy]", 3, "`Happy` is not one of"),
+        ("targets:\n- clusterSelector: {matchExpressions: [{key: a, operator: Is}]}", 2, "operator"),
+        ("helm:\n  chart: .\n  valuesFiles:\n  - absent.yaml", 4, "no such file"),
+        ("helm:\n  chart: .\n  valuesFiles: [../../outside.yaml]", 3, "outside the repository"),
+        ("\nmoorline: {prune: [{name: a}]}", 2, "needs a kind"),
+    ] {
+        let problem = failure(&[("app/fleet.yaml", text), ("app/a.yaml", CONFIG_MAP)]);
+        assert_problems([&problem], &[(&format!("app/fleet.yaml:{line}"), expected)]);
+    }
+}
+
+#[test]
+fn unquoted_text_is_read_as_it_was_written() {
+    let text = "\u{feff}name: 2024\r\nhelm:\r\n  version: 1.10 # pinned\r\nlabels: {é: 010, b: no, c: ~}\r\nyaml:\r\n  overlays:\r\n  - 1.20\r\n";
+    let bundle = bundle(&[("fleet.yaml", text), ("a.yaml", CONFIG_MAP)]);
+    assert_eq!(bundle.name, "2024");
+    assert_eq!(bundle.spec.options.helm.unwrap().version, "1.10");
+    assert_eq!(bundle.labels.values().collect::<Vec<_>>(), ["no", "", "010"]);
+    assert_eq!(bundle.spec.options.yaml.overlays, ["1.20"]);
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_objects() {
+    let files = [
+        (
+            "fleet.yaml",
+            "defaultNamespace: apps\nyaml:\n  overlays: [dev]\nhelm:\n  chart: .\n  valuesFiles: [größen.yaml]\n",
+        ),
+        ("größen.yaml", "size: |\n  groß\n"),
+        ("a.yaml", CONFIG_MAP),
+        ("overlays/dev/a_patch.yaml", "data:\n  text: |\n    one\n    two\n"),
+        (
+            "templates/b.yaml",
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: b}\ndata: {size: {{ quote .Values.size }}}\n",
+        ),
+    ];
+    let objects_when = |save: fn(&str, &str) -> Vec<u8>| {
+        let saved = Tree::from_files(files.map(|(name, text)| (name, save(name, text)))).unwrap();
+        objects(&render(scan_with(&saved, &settings()).bundles[0].result.as_ref().unwrap(), "dev").unwrap())
+    };
+    let clean = objects_when(|_, text| text.into());
+    assert_eq!((&clean[0]["data"]["text"], &clean[1]["data"]["size"]), (&"one\ntwo\n".into(), &"groß\n".into()));
+    assert_eq!(objects_when(|_, text| text.replace('\n', "\r\n").into()), clean);
+    assert_eq!(objects_when(|_, text| format!("\u{feff}{text}").into()), clean);
+    assert_eq!(objects_when(|_, text| format!("# note\n---\n{text}---\n# the end\n").into()), clean);
+    assert_eq!(objects_when(|_, text| format!("---\n# note\n---\n{text}").into()), clean);
+    let utf16 = |name: &str, text: &str| match name {
+        "templates/b.yaml" => text.into(),
+        _ => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    };
+    assert_eq!(objects_when(utf16), clean);
+}
+
+#[test]
+fn links_are_followed_inside_the_repository_only() {
+    let with_link = |target: &str| {
+        let file = |text: &'static str| Entry::File(text.into());
+        let entries =
+            [("app/fleet.yaml", file("")), ("app/link", Entry::Link(target.into())), ("common/a.txt", file("a"))];
+        scan_with(&Tree::from_entries(entries).unwrap(), &settings()).bundles.remove(0).result
+    };
+    assert_eq!(with_link("../common/a.txt").unwrap().files.get("link").unwrap(), "a");
+    assert_eq!(with_link("../common").unwrap().files.get("link/a.txt").unwrap(), "a");
+    for (target, expected) in
+        [("../../x", "outside"), ("/x", "outside"), ("..", "circle"), ("link", "levels"), ("absent", "no such")]
+    {
+        assert!(with_link(target).unwrap_err().message.contains(expected), "{target}");
+    }
+}
+
+#[test]
+fn an_explicit_false_wins_over_the_git_repos_drift_correction() {
+    let settings =
+        Settings { correct_drift: Some(CorrectDrift { enabled: Some(true), ..CorrectDrift::default() }), ..settings() };
+    let scan = |text| scan_with(&tree(&[("fleet.yaml", text), ("a.yaml", CONFIG_MAP)]), &settings);
+    let corrects = |text| scan(text).sound_bundles().all(|bundle| bundle.spec.options.corrects_drift());
+    assert!(corrects("") && corrects("correctDrift: {}") && !corrects("correctDrift: {enabled: false}"));
+    assert_problems(
+        scan("correctDrift: {enabled: false}").all_warnings(),
+        &[("fleet.yaml:1", "wins over the GitRepo")],
+    );
+}
+
+#[test]
+fn quirks_are_warned_about() {
+    let fleet_yaml = "Paused: false\nhelm:\n  valuesFiles: [env/values.yaml]\ntargets:\n- clusterName: a\n  helm:\n    maxHistory: 3\n";
+    let scan =
+        scan(&[("fleet.yaml", fleet_yaml), ("values.yaml", ""), ("env/values.yaml", ""), ("a.yaml", CONFIG_MAP)]);
+    assert!(scan.all_warnings().all(|warning| warning.kind == ProblemKind::Quirk));
+    let expected = [
+        ("fleet.yaml:1", "`Paused` is read as `paused`"),
+        ("fleet.yaml:3", "are not read"),
+        ("fleet.yaml:3", "`values.yaml` is left out"),
+        ("fleet.yaml:7", "`helm.maxHistory` is ignored"),
+    ];
+    assert_problems(scan.all_warnings(), &expected);
+}
+
+#[test]
+fn a_bundle_survives_being_a_resource() {
+    let large = "x".repeat(1_000_000);
+    let bundle =
+        bundle(&[("fleet.yaml", "moorline: {prune: [{kind: Namespace}]}"), ("a.yaml", CONFIG_MAP), ("large", &large)]);
+    let resource = bundle.to_resource("fleet-local", false);
+    assert!(resource.spec.resources.iter().all(|file| file.encoding == "base64+gz"));
+    let read = Bundle::from_resource(resource).unwrap();
+    assert_eq!((&read.spec, read.files.digest()), (&bundle.spec, bundle.files.digest()));
+    assert_eq!(read.files.extensions().unwrap().prune[0].kind, "Namespace");
+    assert_eq!(objects(&render(&read, "dev").unwrap()).len(), 1);
+}
