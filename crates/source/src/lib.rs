@@ -1,5 +1,21 @@
 //! Git, chart repositories and OCI registries: an address in, a file tree out.
+//!
+//! [`Sources`] fetches, [`Credentials`] say as whom, and the result is a [`Tree`] in memory.
 
+mod cache;
+mod chart;
+mod credentials;
+mod error;
+mod git;
+mod http;
+mod redact;
+mod sources;
 mod tree;
 
+pub use chart::{Chart, ChartAddress};
+pub use credentials::{Basic, ChartCredentials, Credentials, GitHubApp, Secret, SecretData};
+pub use error::{Error, ErrorKind};
+pub use git::{Checkout, Reference, is_git_url, read_checkout};
+pub use redact::redact_url;
+pub use sources::Sources;
 pub use tree::{Entry, MAX_FILE_BYTES, MAX_TREE_BYTES, MAX_TREE_ENTRIES, Tree, TreeError, join};

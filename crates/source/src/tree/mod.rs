@@ -78,7 +78,9 @@ pub struct Tree {
 
 impl Tree {
     /// Builds a tree of regular files.
-    pub fn from_files<P: AsRef<str>, B: Into<Bytes>>(files: impl IntoIterator<Item = (P, B)>) -> Result<Self, TreeError> {
+    pub fn from_files<P: AsRef<str>, B: Into<Bytes>>(
+        files: impl IntoIterator<Item = (P, B)>,
+    ) -> Result<Self, TreeError> {
         Self::from_entries(files.into_iter().map(|(path, content)| (path, Entry::File(content.into()))))
     }
 
@@ -186,6 +188,30 @@ impl Tree {
         Ok(Self { entries: Arc::new(entries.collect()) })
     }
 
+    /// As [`Tree::subtree`], with each link replaced by what it leads to in this tree. Links that lead nowhere stay.
+    pub(crate) fn extract(&self, dir: &str) -> Result<Self, TreeError> {
+        let mut builder = Builder::default();
+        // Each directory to copy, where to, and how many links led to it.
+        let mut pending = vec![(self.resolve_dir(dir)?, String::new(), 0)];
+        while let Some((from, to, links)) = pending.pop() {
+            for (name, entry) in self.relative(&from) {
+                let path = join(&to, name)?;
+                let target =
+                    matches!(entry, Entry::Link(_)).then(|| self.resolve(&join(&from, name).ok()?).ok()).flatten();
+                match target.as_ref().map(|real| (real, self.entry(real))) {
+                    None => builder.insert(&path, entry.clone())?,
+                    Some((_, Some(file))) => builder.insert(&path, file.clone())?,
+                    Some(_) if links == MAX_LINKS_FOLLOWED => return Err(TreeError::LinkLoop(name.to_owned())),
+                    Some((real, None)) => {
+                        builder.count(&path, 0)?;
+                        pending.push((real.clone(), path, links + 1));
+                    }
+                }
+            }
+        }
+        Ok(builder.finish())
+    }
+
     fn resolve_dir(&self, dir: &str) -> Result<String, TreeError> {
         let real = self.resolve(dir)?;
         match self.entry(&real) {
@@ -237,6 +263,7 @@ fn dir_prefix(dir: &str) -> String {
 pub(crate) struct Builder {
     entries: BTreeMap<String, Entry>,
     bytes: u64,
+    counted: usize,
 }
 
 impl Builder {
@@ -250,12 +277,19 @@ impl Builder {
             Entry::Link(target) => target.len(),
             Entry::Oversized(_) => 0,
         };
-        self.bytes += (clean.len() + content) as u64;
-        if self.bytes > MAX_TREE_BYTES || self.entries.len() >= MAX_TREE_ENTRIES {
-            return Err(TreeError::TooLarge);
-        }
+        self.count(&clean, content)?;
         self.entries.insert(clean, entry);
         Ok(())
+    }
+
+    fn count(&mut self, path: &str, content: usize) -> Result<(), TreeError> {
+        self.bytes += (path.len() + content) as u64;
+        self.counted += 1;
+        if self.bytes > MAX_TREE_BYTES || self.counted > MAX_TREE_ENTRIES { Err(TreeError::TooLarge) } else { Ok(()) }
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Option<&Entry> {
+        self.entries.get(&join("", path).ok()?)
     }
 
     pub(crate) fn finish(self) -> Tree {

@@ -63,3 +63,13 @@ fn a_directory_loads_without_git_and_a_huge_file_fails_only_its_reader() {
     assert_eq!(tree.read("link").unwrap(), "a");
     assert!(matches!(tree.read("huge"), Err(TreeError::FileTooLarge { .. })));
 }
+
+#[test]
+fn extracting_a_directory_brings_along_what_its_links_lead_to() {
+    let app = sample().extract("app").unwrap();
+    assert_eq!(app.read("base/a.yaml").unwrap(), "a");
+    assert!(matches!(app.read("up"), Err(TreeError::Escapes(_))));
+
+    let circle = Tree::from_entries([("a/self", Entry::Link(".".into()))]).unwrap();
+    assert!(matches!(circle.extract("a"), Err(TreeError::LinkLoop(_))));
+}

@@ -1,0 +1,44 @@
+//! Choosing among a chart's versions.
+
+use template::semver::{Range, Version};
+
+use crate::error::{ErrorKind, Result};
+
+/// As Helm does: the version spelt exactly like `wanted`, or else the highest in that range.
+pub(super) fn choose<'a, T>(offered: &'a [T], version_of: impl Fn(&T) -> &str, wanted: &str) -> Result<&'a T> {
+    if let Some(exact) = offered.iter().find(|offer| !wanted.is_empty() && version_of(offer) == wanted) {
+        return Ok(exact);
+    }
+    let wanted = if wanted.is_empty() { "*" } else { wanted };
+    let range = Range::parse(wanted)
+        .map_err(|_| ErrorKind::Invalid.because(format_args!("{wanted:?} is neither a version nor a range")))?;
+    let mut sorted: Vec<_> =
+        offered.iter().filter_map(|offer| Some((Version::parse(version_of(offer)).ok()?, offer))).collect();
+    sorted.sort_by(|(a, _), (b, _)| b.cmp(a));
+    sorted.iter().find(|(version, _)| range.matches(version)).map(|(_, offer)| *offer).ok_or_else(|| {
+        let newest: Vec<_> = sorted.iter().take(3).map(|(_, offer)| version_of(offer)).collect();
+        let others =
+            if newest.is_empty() { "there are none".into() } else { format!("the newest are {}", newest.join(", ")) };
+        ErrorKind::NotFound.because(format_args!("no version matches {wanted:?}; {others}"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ranges_pick_the_highest_and_leave_out_pre_releases() {
+        let offered = ["1.9.0", "v1.10.0", "2.0.0-rc.1", "nightly", "1.2.0+a", "1.2.0+b"];
+        let choose = |wanted| super::choose(&offered, |version| version, wanted).copied();
+        for (wanted, chosen) in [
+            ("", "v1.10.0"),
+            ("~1.9", "1.9.0"),
+            ("1.10.0", "v1.10.0"),
+            (">=2.0.0-0", "2.0.0-rc.1"),
+            ("1.2.0+b", "1.2.0+b"),
+        ] {
+            assert_eq!(choose(wanted).unwrap(), chosen);
+        }
+        let message = r#"no version matches "3"; the newest are 2.0.0-rc.1, v1.10.0, 1.9.0"#;
+        assert_eq!(choose("3").unwrap_err().to_string(), message);
+    }
+}

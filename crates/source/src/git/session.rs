@@ -1,0 +1,170 @@
+//! Talking to one remote repository with one set of credentials.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use reqwest::Method;
+use reqwest::header::HeaderMap;
+use tempfile::TempDir;
+use url::Url;
+
+use super::program::{Complaint, Git};
+use super::remote::Remote;
+use crate::error::{ErrorKind, Result};
+use crate::http::{parse_ca_bundle, same_server};
+use crate::sources::Access;
+use crate::{Basic, Credentials, Sources};
+
+pub(super) struct Session<'a> {
+    sources: &'a Sources,
+    remote: Remote,
+    credentials: Credentials,
+    /// Git's working directory: private, and holding the files that git and ssh need.
+    scratch: TempDir,
+}
+
+impl<'a> Session<'a> {
+    pub(super) async fn open(sources: &'a Sources, remote: &Remote, credentials: &Credentials) -> Result<Self> {
+        let mut credentials = credentials.clone();
+        if let (Remote::Http(url), Some(app), None) = (remote, &credentials.github_app, &credentials.basic) {
+            let http = sources.clients.get(url, &credentials)?;
+            credentials.basic = Some(sources.app_tokens.get(&http, url, app).await?);
+        }
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let scratch = tempfile::Builder::new().prefix("moorline-git-").permissions(private).tempdir()?;
+        let session = Self { sources, remote: remote.clone(), credentials, scratch };
+        session.write_files()?;
+        Ok(session)
+    }
+
+    fn write_files(&self) -> Result<()> {
+        let Credentials { ssh_key, known_hosts, ca_bundle, .. } = &self.credentials;
+        match self.remote {
+            Remote::Ssh(_) => {
+                self.write_text("key", ssh_key.as_ref().map_or("", |key| key.expose()))?;
+                self.write_text("known_hosts", known_hosts.as_deref().unwrap_or_default())
+            }
+            Remote::Http(_) if !parse_ca_bundle(ca_bundle)?.is_empty() => {
+                // Git takes one file, in place of the system's.
+                let system = openssl_probe::probe().cert_file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
+                self.write_text("ca.pem", &String::from_utf8_lossy(&[system.as_slice(), ca_bundle].join(&b'\n')))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// ssh refuses a key that has carriage returns or lacks its last line break, as pasted keys often do.
+    fn write_text(&self, name: &str, text: &str) -> Result<()> {
+        let clean: String = text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line, "\n"]).collect();
+        let mut file =
+            fs::File::options().write(true).create_new(true).mode(0o600).open(self.scratch.path().join(name))?;
+        Ok(file.write_all(clean.as_bytes())?)
+    }
+
+    /// Git for the bare repository at `git_dir`, with no credentials.
+    pub(super) fn local(&self, git_dir: &Path) -> Git {
+        let mut git = Git::new(self.sources.access, self.scratch.path());
+        git.variable("GIT_DIR", git_dir);
+        // A fetch arrives as one pack, whole or not at all, and no git is left running once the cache is unlocked.
+        git.setting("fetch.unpackLimit", "1");
+        git.setting("gc.autoDetach", "false");
+        git.setting("maintenance.autoDetach", "false");
+        git.setting("gc.pruneExpire", "now");
+        git.setting("core.hooksPath", "/dev/null");
+        git
+    }
+
+    /// Runs `git COMMAND -- ADDRESS REFS`, in the repository at `git_dir` if the command needs one.
+    pub(super) async fn call(
+        &mut self,
+        git_dir: Option<&Path>,
+        command: &[&str],
+        refs: &[&str],
+    ) -> Result<Result<String, Complaint>> {
+        let outcome = self.call_once(git_dir, command, refs).await?;
+        let redirected = outcome.as_ref().err().and_then(Complaint::http_status).is_some_and(|s| s.is_redirection());
+        let (true, Remote::Http(url)) = (redirected, self.remote.clone()) else { return Ok(outcome) };
+        self.follow_redirect(&url).await?;
+        self.call_once(git_dir, command, refs).await
+    }
+
+    async fn call_once(
+        &self,
+        git_dir: Option<&Path>,
+        command: &[&str],
+        refs: &[&str],
+    ) -> Result<Result<String, Complaint>> {
+        let mut git = self.local(git_dir.unwrap_or(self.scratch.path()));
+        let local =
+            if matches!(self.remote, Remote::Local(_)) || self.sources.access == Access::User { ":file" } else { "" };
+        git.variable("GIT_ALLOW_PROTOCOL", format!("https:http:ssh:git{local}"));
+        match &self.remote {
+            Remote::Http(_) => self.configure_http(&mut git),
+            Remote::Ssh(address) => self.configure_ssh(&mut git, address),
+            Remote::Daemon(_) | Remote::Local(_) => {}
+        }
+        let address = self.remote.address();
+        git.attempt(&[command, &["--", &address], refs].concat()).await
+    }
+
+    fn configure_http(&self, git: &mut Git) {
+        git.setting("http.lowSpeedLimit", "1");
+        git.setting("http.lowSpeedTime", "60");
+        if let Some(header) = self.credentials.basic.as_ref().map(Basic::header) {
+            git.setting("http.extraHeader", format!("Authorization: {}", header.expose()));
+            git.setting("credential.helper", "");
+            // Git would take the header along to wherever it was sent.
+            git.setting("http.followRedirects", "false");
+        }
+        if !self.credentials.ca_bundle.trim_ascii().is_empty() {
+            git.variable("GIT_SSL_CAINFO", self.scratch.path().join("ca.pem"));
+        }
+        if self.credentials.insecure_skip_verify {
+            git.variable("GIT_SSL_NO_VERIFY", "1");
+        }
+    }
+
+    /// Files are named relative to the working directory, so nothing that needs quoting reaches the shell.
+    fn configure_ssh(&self, git: &mut Git, address: &str) {
+        let isolated = self.sources.access != Access::User;
+        let Credentials { ssh_key, known_hosts, .. } = &self.credentials;
+        if !isolated && ssh_key.is_none() && known_hosts.is_none() {
+            return;
+        }
+        let options = [
+            (true, "-o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no -o ControlPath=none"),
+            (true, "-o ConnectTimeout=20 -o ServerAliveInterval=20"),
+            (isolated, "-F /dev/null"),
+            (isolated && !address.contains('@'), "-o User=git"),
+            (isolated || ssh_key.is_some(), "-o IdentitiesOnly=yes -o IdentityAgent=none -o IdentityFile=key"),
+            (isolated || known_hosts.is_some(), "-o UserKnownHostsFile=known_hosts"),
+        ];
+        let chosen: Vec<&str> = options.into_iter().filter_map(|(wanted, option)| wanted.then_some(option)).collect();
+        git.variable("GIT_SSH_COMMAND", format!("ssh {}", chosen.join(" ")));
+    }
+
+    /// Finds where the repository has moved, and keeps the credentials only if that is on the same server.
+    async fn follow_redirect(&mut self, url: &Url) -> Result<()> {
+        const REFS: &str = "/info/refs";
+        let mut probe = url.clone();
+        probe.set_path(&format!("{}{REFS}", url.path().trim_end_matches('/')));
+        probe.set_query(Some("service=git-upload-pack"));
+        let http = self.sources.clients.get(url, &self.credentials)?;
+        let mut moved = http.send(Method::GET, &probe, HeaderMap::new()).await?.url().clone();
+        let Some(path) = moved.path().strip_suffix(REFS).map(str::to_owned) else {
+            return Err(
+                ErrorKind::Denied.because("the server redirects to a page that is no repository, such as a login")
+            );
+        };
+        moved.set_path(&path);
+        moved.set_query(None);
+        let given = Basic::take_from(&mut moved);
+        if !same_server(url, &moved) {
+            self.credentials.basic = given;
+        }
+        self.remote = Remote::Http(moved);
+        Ok(())
+    }
+}

@@ -1,0 +1,198 @@
+//! HTTP requests whose credentials stay with the server they were meant for.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Certificate, Client, Method, Response, StatusCode};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use url::Url;
+
+use crate::cache::fingerprint;
+use crate::error::{Error, ErrorKind, Result};
+use crate::{Credentials, Secret, redact_url};
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_CLIENTS: usize = 64;
+pub(crate) const MAX_JSON_BYTES: u64 = 8 << 20;
+
+/// One client for each way of trusting servers: making one reads the system's roots, which is slow.
+#[derive(Default)]
+pub(crate) struct Clients(Mutex<HashMap<String, Client>>);
+
+impl Clients {
+    /// A client that sends the credentials' user and password to the server of `home`, and to no other.
+    pub(crate) fn get(&self, home: &Url, credentials: &Credentials) -> Result<Http> {
+        let key = fingerprint((&credentials.ca_bundle, credentials.insecure_skip_verify));
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if clients.len() >= MAX_CLIENTS {
+            clients.clear();
+        }
+        let client = clients.get(&key).cloned().map_or_else(|| build(credentials), Ok)?;
+        clients.insert(key, client.clone());
+        Ok(Http { client, home: home.clone(), authorization: credentials.basic.as_ref().map(|basic| basic.header()) })
+    }
+}
+
+fn build(credentials: &Credentials) -> Result<Client> {
+    let builder = Client::builder()
+        .user_agent(concat!("moorline/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(20))
+        .read_timeout(Duration::from_secs(60))
+        .tls_certs_merge(parse_ca_bundle(&credentials.ca_bundle)?)
+        .tls_danger_accept_invalid_certs(credentials.insecure_skip_verify);
+    builder.build().map_err(|error| ErrorKind::Invalid.because(root_cause(&error)).about("setting up TLS"))
+}
+
+pub(crate) fn parse_ca_bundle(pem: &[u8]) -> Result<Vec<Certificate>> {
+    match Certificate::from_pem_bundle(pem) {
+        Ok(certificates) if !certificates.is_empty() || pem.trim_ascii().is_empty() => Ok(certificates),
+        _ => Err(ErrorKind::Invalid.because("the CA bundle is not a list of PEM certificates")),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Http {
+    client: Client,
+    home: Url,
+    authorization: Option<Secret>,
+}
+
+impl Http {
+    /// The same client, sending this `Authorization` header to the server of `home`.
+    pub(crate) fn authorized(&self, home: &Url, authorization: Option<Secret>) -> Self {
+        Self { client: self.client.clone(), home: home.clone(), authorization }
+    }
+
+    /// The server that is sent the credentials.
+    pub(crate) fn home(&self) -> &Url {
+        &self.home
+    }
+
+    /// A successful answer to a GET.
+    pub(crate) async fn get(&self, url: &Url) -> Result<Response> {
+        success(self.send(Method::GET, url, HeaderMap::new()).await?)
+    }
+
+    /// The answer at the end of any redirects, whatever its status.
+    pub(crate) async fn send(&self, method: Method, url: &Url, headers: HeaderMap) -> Result<Response> {
+        let mut url = url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = self.client.request(method.clone(), url.clone()).headers(headers.clone());
+            if let Some(authorization) = self.authorization.as_ref().filter(|_| same_server(&self.home, &url)) {
+                request = request.header(AUTHORIZATION, sensitive(authorization)?);
+            }
+            let response = request.send().await.map_err(|error| transport_error(&error).about(shown(&url)))?;
+            match header(&response, LOCATION).filter(|_| response.status().is_redirection()) {
+                Some(location) => url = follow(&url, location)?,
+                None => return Ok(response),
+            }
+        }
+        Err(ErrorKind::Invalid.because("too many redirects").about(shown(&url)))
+    }
+}
+
+/// Whether credentials meant for `home` may go to `url`: the same origin, or the same host moved from HTTP to HTTPS.
+pub(crate) fn same_server(home: &Url, url: &Url) -> bool {
+    let upgraded = url.scheme() == "https" && home.host() == url.host() && (home.port(), url.port()) == (None, None);
+    home.origin() == url.origin() || upgraded
+}
+
+/// Resolves a link that a server gave.
+pub(crate) fn follow(base: &Url, link: &str) -> Result<Url> {
+    let url = base.join(link).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| ErrorKind::Invalid.because(format_args!("{} is not an HTTP address", redact_url(link))))
+}
+
+pub(crate) fn header(response: &Response, name: HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn sensitive(secret: &Secret) -> Result<HeaderValue> {
+    let value = HeaderValue::from_str(secret.expose());
+    let mut value = value.map_err(|_| ErrorKind::Invalid.because("a token has characters that HTTP does not allow"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn shown(url: &Url) -> String {
+    redact_url(url.as_str())
+}
+
+pub(crate) fn success(response: Response) -> Result<Response> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    Err(kind_of_status(status).because(format_args!("{} answered {status}", shown(response.url()))))
+}
+
+pub(crate) fn kind_of_status(status: StatusCode) -> ErrorKind {
+    match status.as_u16() {
+        401 | 403 | 407 => ErrorKind::Denied,
+        404 | 410 => ErrorKind::NotFound,
+        408 | 425 | 429 | 500.. => ErrorKind::Unavailable,
+        _ => ErrorKind::Invalid,
+    }
+}
+
+/// Writes the body to `sink`, stopping as soon as it is known to be longer than `limit`.
+pub(crate) async fn copy_body(mut response: Response, sink: &mut (impl AsyncWrite + Unpin), limit: u64) -> Result<()> {
+    let url = shown(response.url());
+    let announced = response.content_length().unwrap_or_default();
+    let mut received = 0;
+    while announced.max(received) <= limit {
+        let Some(chunk) = response.chunk().await.map_err(|error| transport_error(&error).about(&url))? else {
+            return Ok(sink.flush().await?);
+        };
+        received += chunk.len() as u64;
+        sink.write_all(&chunk).await?;
+    }
+    Err(ErrorKind::TooLarge.because(format_args!("{url} is larger than the limit of {} MiB", limit >> 20)))
+}
+
+pub(crate) async fn body(response: Response, limit: u64) -> Result<Bytes> {
+    let mut body = Vec::new();
+    copy_body(response, &mut body, limit).await?;
+    Ok(body.into())
+}
+
+/// The parser's message is left out, since it may quote a token.
+pub(crate) async fn json<T: serde::de::DeserializeOwned>(response: Response) -> Result<T> {
+    let url = shown(response.url());
+    serde_json::from_slice(&body(response, MAX_JSON_BYTES).await?)
+        .map_err(|_| ErrorKind::Invalid.because(format_args!("{url} did not answer with the expected JSON")))
+}
+
+fn transport_error(error: &reqwest::Error) -> Error {
+    let cause = root_cause(error);
+    match cause.downcast_ref() {
+        Some(rustls::Error::InvalidCertificate(_)) => ErrorKind::Untrusted.because(cause),
+        _ if error.is_timeout() => ErrorKind::Unavailable.because("timed out"),
+        _ => ErrorKind::Unavailable.because(cause),
+    }
+}
+
+/// The innermost error says what happened; the outer ones repeat the URL, secrets and all.
+fn root_cause<'a>(error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
+    // An I/O error's `source` skips the error that it wraps.
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    wrapped.map(|inner| inner as _).or_else(|| error.source()).map_or(error, root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_survive_only_an_upgrade_to_https() {
+        let same = |home: &str, url: &str| same_server(&home.parse().unwrap(), &url.parse().unwrap());
+        assert!(same("https://a/x", "https://A:443/y") && same("http://a", "https://a"));
+        for other in ["http://a", "https://a:8443", "https://b.a", "https://a.b"] {
+            assert!(!same("https://a", other), "{other}");
+        }
+    }
+}

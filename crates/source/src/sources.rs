@@ -1,0 +1,89 @@
+//! The entry point for fetching, with its deadlines and retries.
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cache::Cache;
+use crate::error::{ErrorKind, Result};
+use crate::git::AppTokens;
+use crate::http::Clients;
+
+/// For one fetch, with its retries and any wait for the cache.
+pub(crate) const FETCH_DEADLINE: Duration = Duration::from_mins(10);
+pub(crate) const RESOLVE_DEADLINE: Duration = Duration::from_mins(2);
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+
+/// What of this machine a fetch may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Access {
+    Nothing,
+    LocalRepositories,
+    /// Local repositories, and the user's own configuration of git and SSH.
+    User,
+}
+
+/// Fetches git repositories and charts through a cache. Clones share it.
+#[derive(Clone)]
+pub struct Sources {
+    pub(crate) access: Access,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) app_tokens: Arc<AppTokens>,
+}
+
+impl Sources {
+    /// Uses no repository, credential or configuration of this machine's. `cache_dir` is made when first needed.
+    pub fn new(cache_dir: impl Into<PathBuf>) -> Self {
+        let cache = Arc::new(Cache::new(&cache_dir.into()));
+        Self { access: Access::Nothing, cache, clients: Arc::default(), app_tokens: Arc::default() }
+    }
+
+    /// `MOORLINE_CACHE`, or else `moorline` in the user's cache directory.
+    pub fn default_cache_dir() -> PathBuf {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let user = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        variable("MOORLINE_CACHE").unwrap_or_else(|| user().unwrap_or_else(env::temp_dir).join("moorline"))
+    }
+
+    /// Also accepts paths and `file://` addresses as git repositories.
+    pub fn allow_local(self) -> Self {
+        Self { access: Access::LocalRepositories, ..self }
+    }
+
+    /// As [`Sources::allow_local`], and git uses the user's configuration, credential helpers and SSH set-up.
+    pub fn for_local_user(self) -> Self {
+        Self { access: Access::User, ..self }
+    }
+}
+
+/// Repeats `attempt` a few times while the server is unavailable. Longer outages are the caller's to sit out.
+pub(crate) async fn persist<T, F: Future<Output = Result<T>>>(
+    deadline: Duration,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    let attempts = async move {
+        for pause in RETRY_PAUSES {
+            match attempt().await {
+                Err(error) if error.kind() == ErrorKind::Unavailable => tracing::debug!(%error, "retrying"),
+                outcome => return outcome,
+            }
+            tokio::time::sleep(pause).await;
+        }
+        attempt().await
+    };
+    let late = |_| Err(ErrorKind::Unavailable.because(format_args!("not done after {} seconds", deadline.as_secs())));
+    tokio::time::timeout(deadline, attempts).await.unwrap_or_else(late)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_attempt_that_never_ends_meets_the_deadline() {
+        let error = persist(Duration::from_millis(1), std::future::pending::<Result<()>>).await.unwrap_err();
+        assert!(error.is_transient());
+    }
+}
