@@ -1,6 +1,8 @@
 //! Cluster and ClusterGroup.
 
-use crate::{Conditions, LabelSelector, ResourceCounts, Summary, Time, Values};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{Condition, Conditions, LabelSelector, ResourceCounts, Summary, Time, Values};
 
 resource! {
     /// A cluster to deploy to.
@@ -143,6 +145,24 @@ records! {
         pub ready_bundles: String,
         /// The worst state; empty when all is ready.
         pub state: String,
+    }
+}
+
+impl Cluster {
+    /// How far `lastSeen` may fall behind on a cluster that answers.
+    pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(60);
+    /// After this long without a heartbeat, either the cluster or the hub is away.
+    pub const OFFLINE_AFTER: SignedDuration = SignedDuration::from_secs(180);
+
+    /// Whether what its deployments report may be out of date. This holds even if no hub is left to say so.
+    pub fn is_offline(&self, now: Timestamp) -> bool {
+        let is_silent = |seen: &Time| now.duration_since(seen.0) > Self::OFFLINE_AFTER;
+        self.outage().is_some() || self.status.agent.last_seen.as_ref().is_some_and(is_silent)
+    }
+
+    /// Why the hub cannot reach it. A cluster that has yet to check in has no reports to doubt.
+    pub fn outage(&self) -> Option<&Condition> {
+        self.status.conditions.failing(Condition::CONNECTED).filter(|condition| condition.reason != "WaitCheckIn")
     }
 }
 

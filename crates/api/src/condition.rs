@@ -34,6 +34,8 @@ impl Condition {
     pub const MONITORED: &str = "Monitored";
     /// On a BundleDeployment: objects wait for approval.
     pub const HELD: &str = "Held";
+    /// On a Cluster: it answers. While this is False, what its deployments report is out of date.
+    pub const CONNECTED: &str = "Connected";
 
     /// Whether the status is True.
     pub fn holds(&self) -> bool {

@@ -18,6 +18,16 @@ records! {
         pub prune: Vec<ObjectMatch>,
         /// Readiness rules for kinds that need their own.
         pub health: Vec<HealthRule>,
+        /// Safeguards for a rollout over many clusters.
+        pub rollout: RolloutRules,
+    }
+
+    /// Safeguards for a rollout over many clusters.
+    pub struct RolloutRules {
+        /// How long every cluster of a partition must have been ready before the next partition starts.
+        pub soak: String,
+        /// How long a cluster may take to become ready before the revision is rolled back everywhere.
+        pub rollback_after: String,
     }
 
     /// Picks objects. A part that is left out matches anything.
@@ -103,6 +113,9 @@ impl Extensions {
         for (index, rule) in self.health.iter().enumerate() {
             require(!rule.kind.is_empty(), "health", index, "a kind");
             require(!rule.ready.is_empty(), "health", index, "a ready expression");
+        }
+        for (key, text) in [("soak", &self.rollout.soak), ("rollbackAfter", &self.rollout.rollback_after)] {
+            problems.extend(crate::parse_duration(text).err().map(|error| format!("moorline.rollout.{key}: {error}")));
         }
         problems
     }

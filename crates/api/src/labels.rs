@@ -27,14 +27,29 @@ pub const CLUSTER_DISPLAY_NAME: &str = "management.cattle.io/cluster-display-nam
 
 /// On a Content or Secret of the [store](crate::store): its format.
 pub const STORE: &str = "moorline.dev/store";
+/// An annotation on the root of a large document in the store: the parts it lists.
+pub const CHUNKS: &str = "moorline.dev/chunks";
+/// An annotation on a derived Bundle: the digest of its labels and spec as the hub wrote them.
+pub const SEAL: &str = "moorline.dev/seal";
+/// An annotation on a derived Bundle: the inputs it was built from.
+pub const ORIGIN: &str = "moorline.dev/origin";
 /// An annotation on a deployment: a [`Removal`](crate::Removal).
 pub const REMOVAL: &str = "moorline.dev/removal";
 /// An annotation on a deployment: held objects that may be deleted.
 pub const APPROVAL: &str = "moorline.dev/approval";
+/// An annotation on a deployment: the revision to return to if this one does not become ready.
+pub const TRIAL: &str = "moorline.dev/trial";
+/// An annotation on a deployment: the revision that did not become ready there.
+pub const REJECTED: &str = "moorline.dev/rejected";
 /// Keeps a GitRepo or a hand-written Bundle until its removal orders are written.
 pub const FINALIZER: &str = "moorline.dev/order-removal";
 
 /// The value of a label; empty if it is absent.
 pub fn get<'a>(metadata: &'a ObjectMeta, key: &str) -> &'a str {
     metadata.labels.as_ref().and_then(|labels| labels.get(key)).map_or("", String::as_str)
+}
+
+/// The value of an annotation; empty if it is absent.
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> &'a str {
+    metadata.annotations.as_ref().and_then(|annotations| annotations.get(key)).map_or("", String::as_str)
 }

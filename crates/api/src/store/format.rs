@@ -47,7 +47,7 @@ pub fn digest(bytes: &[u8]) -> String {
 }
 
 /// A struct as JSON, with the format's version beside its fields.
-pub(crate) fn to_versioned<T: Serialize>(body: &T) -> String {
+pub fn to_versioned<T: Serialize>(body: &T) -> String {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         format: u32,
@@ -59,7 +59,7 @@ pub(crate) fn to_versioned<T: Serialize>(body: &T) -> String {
 }
 
 /// Undoes [`to_versioned`]. What Fleet wrote has no version and reads as the first.
-pub(crate) fn from_versioned<T: DeserializeOwned>(json: &[u8]) -> Result<T, FormatError> {
+pub fn from_versioned<T: DeserializeOwned>(json: &[u8]) -> Result<T, FormatError> {
     #[derive(Deserialize)]
     struct Header {
         #[serde(default)]

@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::fetch::{FetchError, fetch_files, fetch_values};
-pub use self::format::{FormatError, digest};
-pub(crate) use self::format::{MAX_BYTES, from_versioned, gunzip, gzip, to_versioned};
+pub use self::format::{FormatError, digest, from_versioned, to_versioned};
+pub(crate) use self::format::{MAX_BYTES, gunzip, gzip};
 use crate::{BundleResource, ByteString, ObjectMeta, labels};
 
 /// Fits a Secret, and etcd's limit after base64, even if it does not compress at all.
@@ -60,7 +60,8 @@ pub struct Packed {
 pub struct Part {
     /// The digest of its bytes, cut to fit a name.
     pub id: String,
-    sha256: String,
+    /// The whole digest.
+    pub sha256: String,
     gzipped: Vec<u8>,
 }
 
