@@ -1,0 +1,60 @@
+//! What a hub needs in its cluster before it can start. Whatever is there already is left as it is.
+
+use std::time::Duration;
+
+use api::{Cluster, ClusterGroup, ClusterGroupSpec, LabelSelector, ObjectMeta, StringMap};
+use futures::future::try_join_all;
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::id::{Key, Kind};
+use crate::server::{Metadata, Server};
+
+pub(crate) async fn install(server: &Server) -> Result<(), Error> {
+    try_join_all(api::crds().into_iter().map(|crd| establish(server, crd))).await?;
+
+    let local = Key::local_cluster();
+    let labels = StringMap::from([("name".into(), local.name.to_string())]);
+    let named = |name: &str| ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+    let cluster =
+        Cluster { metadata: ObjectMeta { labels: Some(labels.clone()), ..named(&local.name) }, ..Cluster::default() };
+    let selector = Some(LabelSelector { match_labels: labels, ..LabelSelector::default() });
+    let group =
+        ClusterGroup { metadata: named("default"), spec: ClusterGroupSpec { selector }, ..ClusterGroup::default() };
+    namespace(server, &local.namespace).await?;
+    let (group_id, cluster_id) = (Kind::ClusterGroup.id(&local.sibling("default")), Kind::Cluster.id(&local));
+    tokio::try_join!(
+        server.create_if_absent(&group_id, json!(group)),
+        server.create_if_absent(&cluster_id, json!(cluster))
+    )?;
+    Ok(())
+}
+
+pub(crate) async fn namespace(server: &Server, name: &str) -> Result<(), Error> {
+    server.create_if_absent(&Kind::Namespace.named("", name), json!({ "metadata": { "name": name } })).await
+}
+
+async fn establish(server: &Server, crd: Value) -> Result<(), Error> {
+    let id = Kind::CustomResourceDefinition.named("", crd["metadata"]["name"].as_str().unwrap_or_default());
+    server.create_if_absent(&id, crd).await?;
+    for _ in 0..600 {
+        let live = server.get::<Value>(&id).await?.unwrap_or_default();
+        let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+        if conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True") {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    Err(Error::Timeout(format!("see {id} established")))
+}
+
+/// The CRD that is gone or going, if any is. Objects that vanish with their CRD say nothing of anybody's intent.
+pub(crate) async fn vanishing_crd(server: &Server) -> Result<Option<String>, Error> {
+    let kinds = [Kind::GitRepo, Kind::HelmOp, Kind::Bundle, Kind::ClusterGroup, Kind::BundleNamespaceMapping];
+    let checks = kinds.map(|kind| async move {
+        let name = format!("{}.{}", kind.resource().plural, api::GROUP);
+        let crd = server.get::<Metadata>(&Kind::CustomResourceDefinition.named("", &name)).await?;
+        Ok::<_, Error>(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()).then_some(name))
+    });
+    Ok(try_join_all(checks).await?.into_iter().flatten().next())
+}

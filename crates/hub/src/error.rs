@@ -1,0 +1,77 @@
+//! Why a piece of the hub's work did not get done.
+
+use api::store::{FetchError, FormatError};
+
+/// Why a piece of the hub's work did not get done. Each reads as one complete line.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A request to the hub's API server failed.
+    #[error("cannot {action}: {}", explain(.cause))]
+    Request {
+        /// What was tried.
+        action: String,
+        /// What came of it.
+        cause: Box<kube::Error>,
+    },
+    /// Something took longer than it may.
+    #[error("timed out waiting to {0}")]
+    Timeout(String),
+    /// A resource asks for what cannot or may not be done. The text names the thing to change.
+    #[error("{0}")]
+    Invalid(String),
+    /// A repository or a chart could not be fetched.
+    #[error("{0}")]
+    Source(source::Error),
+    /// A bundle is broken.
+    #[error(transparent)]
+    Bundle(#[from] bundle::Problem),
+    /// Files or values could not be packed.
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    /// Stored files or values could not be read.
+    #[error(transparent)]
+    Fetch(#[from] FetchError),
+    /// The address for webhooks and health checks is not available.
+    #[error("cannot listen on {0}: {1}")]
+    Listen(std::net::SocketAddr, std::io::Error),
+    /// A background task ended before its work did.
+    #[error("a task stopped: {0}")]
+    Task(tokio::task::JoinError),
+}
+
+impl From<source::Error> for Error {
+    fn from(error: source::Error) -> Self {
+        Self::Source(error)
+    }
+}
+
+impl Error {
+    pub(crate) fn request(action: impl Into<String>, cause: kube::Error) -> Self {
+        Self::Request { action: action.into(), cause: Box::new(cause) }
+    }
+
+    /// The HTTP status with which the API server refused.
+    pub(crate) fn code(&self) -> Option<u16> {
+        match self {
+            Self::Request { cause, .. } => match &**cause {
+                kube::Error::Api(status) => Some(status.code),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// Somebody else wrote first. The watch will show what, so this is nothing to report.
+    pub(crate) fn is_race(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
+    }
+}
+
+/// The server's own words, or else the innermost cause, without the layers that kube wraps around them.
+pub(crate) fn explain(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return status.message.clone();
+    }
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

@@ -1,0 +1,96 @@
+//! What the hub's tasks share for as long as one term of leadership lasts.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use k8s_openapi::api::core::v1::Secret;
+use source::SecretData;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::id::{Id, Key, Kind, version};
+use crate::index::Index;
+use crate::server::Server;
+use crate::work::{Agents, Polls};
+use crate::{Error, Settings};
+
+/// A scan holds a whole repository in memory.
+const SCANS: usize = 4;
+
+pub(crate) struct Hub {
+    pub(crate) settings: Settings,
+    /// How the local cluster is reached.
+    pub(crate) config: kube::Config,
+    pub(crate) server: Server,
+    pub(crate) agents: Agents,
+    pub(crate) polls: Polls,
+    pub(crate) scans: Semaphore,
+    /// The index holds everything that the API server does.
+    pub(crate) listed: AtomicBool,
+    pub(crate) leading: AtomicBool,
+    pub(crate) work_is_due: Notify,
+    pub(crate) status_is_stale: Notify,
+    index: Mutex<Index>,
+}
+
+impl Hub {
+    pub(crate) fn new(settings: Settings, config: kube::Config, client: kube::Client) -> Self {
+        Self {
+            index: Mutex::new(Index::new(&settings.shard)),
+            settings,
+            config,
+            server: Server::new(client),
+            agents: Agents::default(),
+            polls: Polls::default(),
+            scans: Semaphore::new(SCANS),
+            listed: AtomicBool::new(false),
+            leading: AtomicBool::new(false),
+            work_is_due: Notify::new(),
+            status_is_stale: Notify::new(),
+        }
+    }
+
+    /// Reads or changes the index, then wakes whoever that left work for.
+    pub(crate) fn with<T>(&self, use_index: impl FnOnce(&mut Index) -> T) -> T {
+        let mut index = lock(&self.index);
+        let result = use_index(&mut index);
+        if !index.due.is_empty() {
+            self.work_is_due.notify_one();
+        }
+        if !index.stale.is_empty() {
+            self.status_is_stale.notify_one();
+        }
+        result
+    }
+
+    /// A Secret's data, fetched once for each version. `reader` is woken when it changes, appears or goes.
+    pub(crate) async fn secret(&self, key: &Key, reader: Option<&Id>) -> Result<Option<Arc<SecretData>>, Error> {
+        let id = Kind::Secret.id(key);
+        match self.with(|index| index.store.look_up(&id, reader).map(|entry| entry.data.clone())) {
+            None => return Ok(None),
+            Some(Some(data)) => return Ok(Some(data)),
+            Some(None) => {}
+        }
+        let Some(secret) = self.server.get::<Secret>(&id).await? else { return Ok(None) };
+        let data: BTreeMap<_, _> = secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
+        let data = Arc::new(data);
+        self.with(|index| index.store.remember(&id, version(&secret.metadata), &data));
+        Ok(Some(data))
+    }
+
+    /// As [`Self::secret`], for one that `reader` names in `field`. Only its own namespace is ever searched.
+    pub(crate) async fn named_secret(&self, reader: &Id, field: &str, name: &str) -> Result<Arc<SecretData>, Error> {
+        let key = reader.key.sibling(name);
+        let secret = self.secret(&key, Some(reader)).await?;
+        secret.ok_or_else(|| Error::Invalid(format!("{field} names the Secret {key}, which does not exist")))
+    }
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs work that keeps a processor busy, away from the threads that renew the lease and answer probes.
+pub(crate) async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::Task)
+}

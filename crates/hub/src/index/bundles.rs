@@ -1,0 +1,187 @@
+//! Bundles and their deployments: who a bundle belongs to, and what should become of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use api::labels;
+use jiff::Timestamp;
+
+use super::{Cause, Index};
+use crate::decide::definition::Definition;
+use crate::decide::deployment::{Observed, Shared, bundle_of, source_of};
+use crate::decide::rollout::Layout;
+use crate::decide::targeting::Targeting;
+use crate::id::{Id, Key, Kind};
+
+#[derive(Default)]
+pub(crate) struct BundleEntry {
+    pub(crate) object: Option<Arc<api::Bundle>>,
+    /// The digest of `object`.
+    pub(crate) digest: String,
+    /// The deployments that it has or should have.
+    pub(crate) slots: BTreeSet<Key>,
+    /// The source that the last pass found it to belong to.
+    pub(crate) source: Option<Id>,
+    /// The last pass set out to deploy it.
+    pub(crate) deploying: bool,
+    pub(crate) planned: Option<Planned>,
+    /// Why the last pass failed.
+    pub(crate) failure: Option<String>,
+    /// Kept between passes.
+    pub(crate) targeting: Option<Targeting>,
+    shared: Shared,
+}
+
+/// What the last plan was made from, and what it left to do.
+pub(crate) struct Planned {
+    pub(crate) digest: String,
+    /// The digest of its files.
+    pub(crate) content: String,
+    pub(crate) layout: Layout,
+    /// Some cluster waits for another, or is on trial, so that a change in readiness calls for a new plan.
+    pub(super) rolling: bool,
+}
+
+/// What should become of a bundle.
+pub(crate) enum Intent {
+    /// A source's scan defines it, and the Bundle is only a copy.
+    Derived(Arc<Definition>),
+    /// The Bundle defines it: it is hand-written, or sealed while its source has no scan of it.
+    Stored(Arc<api::Bundle>, String),
+    Remove(Cause),
+    /// Nothing trustworthy defines it. What runs is left alone.
+    Unknown,
+}
+
+impl BundleEntry {
+    /// The Bundle is as the hub wrote it.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.object.as_ref().is_some_and(|object| labels::annotation(&object.metadata, labels::SEAL) == self.digest)
+    }
+
+    /// The name is taken, by another source or by a hand-written Bundle.
+    pub(crate) fn is_foreign_to(&self, source: &Id) -> bool {
+        self.object.is_some() && self.source.as_ref() != Some(source)
+    }
+}
+
+impl Index {
+    pub(super) fn apply_bundle(&mut self, key: &Key, object: Option<(Arc<api::Bundle>, String)>) {
+        let entry = self.bundles.entry(key.clone()).or_default();
+        let standing = |entry: &BundleEntry| {
+            let metadata = entry.object.as_ref().map(|object| &object.metadata);
+            let life = metadata.map(|metadata| (metadata.deletion_timestamp.is_some(), metadata.finalizers.clone()));
+            (entry.digest.clone(), entry.is_sealed(), life)
+        };
+        let before = standing(entry);
+        (entry.object, entry.digest) = object.map_or((None, String::new()), |(object, digest)| (Some(object), digest));
+        if standing(entry) != before {
+            self.due.insert(Kind::Bundle.id(key));
+        }
+        self.stale.insert(Kind::Bundle.id(key));
+    }
+
+    pub(super) fn apply_deployment(&mut self, key: &Key, object: Option<api::BundleDeployment>, now: Timestamp) {
+        let slot = self.slots.entry(key.clone()).or_default();
+        let old = slot.observed.take();
+        slot.observed = object.map(|object| {
+            let shared = &mut self.bundles.entry(bundle_of(&object)).or_default().shared;
+            Box::new(Observed::new(object, old.as_deref(), shared, now))
+        });
+        let (old, new) = (old.as_deref(), slot.observed.as_deref());
+        let standing = |observed: &Observed| (observed.fingerprint, observed.is_removed().then_some(observed.version));
+        let availability = |observed: &Observed| observed.available_since;
+        if let Some(bundle) = slot.bundle().or(old.map(|old| &old.bundle)) {
+            let planned = self.bundles.get(bundle).and_then(|entry| entry.planned.as_ref());
+            let unblocks = planned.is_some_and(|plan| plan.rolling) && old.map(availability) != new.map(availability);
+            if unblocks || old.map(standing) != new.map(standing) {
+                self.due.insert(Kind::Bundle.id(bundle));
+            }
+        }
+        self.recount(key);
+    }
+
+    /// The existing source that a bundle is known to have come from.
+    ///
+    /// Any one record of that may have been lost or edited, so each is asked in turn.
+    pub(crate) fn holder(&self, key: &Key) -> Option<Id> {
+        let entry = self.bundles.get(key)?;
+        let exists = |source: &Id| self.sources.contains_key(source);
+        let stated = entry.object.as_ref().and_then(|object| source_of(&object.metadata, &key.namespace));
+        let deployed = || {
+            let observed = entry
+                .slots
+                .iter()
+                .find_map(|slot| self.slots.get(slot)?.observed.as_ref().filter(|it| it.removal.is_none()));
+            observed.and_then(|observed| observed.source.clone()).filter(exists)
+        };
+        stated.filter(exists).or_else(|| entry.source.clone().filter(exists)).or_else(deployed)
+    }
+
+    /// Decides what should become of a bundle; none if that is for another shard to say.
+    pub(crate) fn intend(&mut self, key: &Key) -> Option<Intent> {
+        let (source, intent) = self.intent(key);
+        let entry = self.bundles.get(key);
+        let governor =
+            source.as_ref().and_then(|source| self.sources.get(source)).map(|source| source.object.metadata());
+        let governor = governor.or(entry.and_then(|entry| entry.object.as_ref()).map(|object| &object.metadata));
+        let intent = governor.is_none_or(|metadata| self.serves(metadata)).then_some(intent);
+
+        let entry = self.bundles.entry(key.clone()).or_default();
+        entry.deploying = matches!(intent, Some(Intent::Derived(_) | Intent::Stored(..)));
+        let (moved, deploying) = (entry.source != source, entry.deploying);
+        entry.source = source;
+        if !deploying {
+            (entry.planned, entry.targeting) = (None, None);
+        }
+        if moved || !deploying {
+            for slot in entry.slots.clone() {
+                if let Some(slot) = self.slots.get_mut(&slot).filter(|_| !deploying) {
+                    slot.want = None;
+                }
+                self.recount(&slot);
+            }
+        }
+        intent
+    }
+
+    fn intent(&self, key: &Key) -> (Option<Id>, Intent) {
+        let entry = self.bundles.get(key);
+        let object = entry.and_then(|entry| entry.object.as_ref());
+        let holder = self.holder(key);
+        let held_by = holder.as_ref().and_then(|holder| self.sources.get(holder));
+        if let Some(definition) = held_by.and_then(|source| source.definition(&key.name)) {
+            return (holder, Intent::Derived(definition.clone()));
+        }
+        let was_derived = |object: &Arc<api::Bundle>| !labels::annotation(&object.metadata, labels::SEAL).is_empty();
+        let is_vacant = match held_by {
+            Some(source) => source.object.is_deleted() || source.has_dropped(&key.name),
+            None => object.is_none_or(was_derived),
+        };
+        let mut claims =
+            self.sources_in(&key.namespace).filter_map(|(id, source)| Some((id, source.definition(&key.name)?)));
+        if is_vacant && let Some((source, definition)) = claims.next() {
+            return (Some(source.clone()), Intent::Derived(definition.clone()));
+        }
+        let stored = object.zip(entry).map(|(object, entry)| Intent::Stored(object.clone(), entry.digest.clone()));
+        let is_deleted = object.is_some_and(|object| object.metadata.deletion_timestamp.is_some());
+        let intent = match holder.clone().zip(held_by) {
+            Some((id, source)) if source.object.is_deleted() => Some(Intent::Remove(Cause::Deleted(id))),
+            Some((id, _)) if is_vacant => Some(Intent::Remove(Cause::Dropped(id))),
+            Some(_) => stored.filter(|_| entry.is_some_and(BundleEntry::is_sealed)),
+            None if is_deleted => Some(Intent::Remove(Cause::Deleted(Kind::Bundle.id(key)))),
+            None => stored,
+        };
+        (holder, intent.unwrap_or(Intent::Unknown))
+    }
+
+    /// Records how a pass ended, and forgets a bundle of which nothing is left.
+    pub(crate) fn conclude(&mut self, key: &Key, failure: Option<String>) {
+        let Some(entry) = self.bundles.get_mut(key) else { return };
+        entry.failure = failure;
+        self.stale.extend(entry.source.iter().cloned().chain([Kind::Bundle.id(key)]));
+        if entry.object.is_none() && entry.slots.is_empty() && !entry.deploying {
+            self.bundles.remove(key);
+        }
+    }
+}

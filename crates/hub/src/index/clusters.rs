@@ -1,0 +1,284 @@
+//! Clusters, and what decides which bundles reach them and when: groups, mappings and schedules.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use api::{
+    BundleSpec, Cluster, ClusterGroup, ClusterMatch, Condition, LabelSelector, ObjectMeta, Schedule, StringMap, labels,
+};
+use jiff::Timestamp;
+
+use super::{Index, put};
+use crate::decide::window::Window;
+use crate::id::{Key, Kind, version, within};
+
+pub(crate) struct ClusterEntry {
+    pub(crate) object: Arc<Cluster>,
+    /// Replaced only when it changes, so that its address tells targeting whether to look again.
+    pub(crate) view: Arc<bundle::Cluster>,
+    /// The hub's namespace for its deployments.
+    pub(crate) home: Arc<str>,
+    /// Whether a window is open, if a Schedule covers it.
+    pub(crate) window: Option<bool>,
+    pub(crate) probe: Option<Probe>,
+}
+
+/// What the hub last found of a cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Probe {
+    pub(crate) contact: Contact,
+    pub(crate) last_seen: Option<Timestamp>,
+    /// Bundles that run there with no deployment.
+    pub(crate) orphans: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Contact {
+    Online,
+    /// It has no kubeconfig, and no agent has reported.
+    Awaited,
+    Offline(String),
+    /// It cannot be served as it is set up.
+    Refused(String),
+}
+
+pub(crate) struct GroupEntry {
+    pub(crate) object: Arc<ClusterGroup>,
+    pub(crate) members: BTreeSet<Key>,
+    pub(crate) unready: BTreeSet<Key>,
+}
+
+pub(crate) struct ScheduleEntry {
+    pub(crate) object: Arc<Schedule>,
+    pub(crate) window: Result<Window, String>,
+}
+
+pub(crate) struct Namespace {
+    labels: StringMap,
+    pub(crate) version: u64,
+    pub(crate) terminating: bool,
+}
+
+impl ClusterEntry {
+    /// Why its deployments' reports are not current. Read from its status, so that every shard agrees.
+    pub(crate) fn outage(&self) -> Option<&Condition> {
+        self.object.outage()
+    }
+
+    pub(crate) fn is_off_schedule(&self) -> bool {
+        self.window == Some(false)
+    }
+}
+
+impl ScheduleEntry {
+    pub(crate) fn is_open(&self) -> bool {
+        self.window.as_ref().is_ok_and(|window| window.closes.is_some())
+    }
+
+    /// A selector that cannot be read may have meant any cluster, so it covers all.
+    pub(crate) fn covers(&self, cluster: &bundle::Cluster) -> bool {
+        self.object.spec.targets.clusters.iter().any(|target| target.validate().is_err() || cluster.matches(target))
+    }
+}
+
+impl Index {
+    pub(super) fn apply_cluster(&mut self, key: &Key, object: Option<Arc<Cluster>>) {
+        let home: Arc<str> = bundle::names::cluster_namespace(&key.namespace, &key.name).into();
+        let old = self.clusters.remove(key);
+        let setup = |cluster: &Cluster| {
+            (cluster.metadata.generation, self.serves(&cluster.metadata), cluster.status.agent.last_seen.clone())
+        };
+        if old.as_ref().map(|old| setup(&old.object)) != object.as_deref().map(setup) {
+            self.due.insert(Kind::Cluster.id(key));
+        }
+        let Some(object) = object else {
+            self.homes.remove(&home);
+            return self.cluster_changed(key, &home);
+        };
+        let standing = |entry: &ClusterEntry| (entry.object.spec.paused, entry.outage().cloned());
+        let before = old.as_ref().map(standing);
+        let (view, window, probe) = old.map(|old| (old.view, old.window, old.probe)).unwrap_or_default();
+        let entry = ClusterEntry { object, view, home: home.clone(), window, probe };
+        let changed = before != Some(standing(&entry));
+        self.homes.insert(home.clone(), key.clone());
+        self.clusters.insert(key.clone(), entry);
+        if self.review_cluster(key) || changed {
+            self.cluster_changed(key, &home);
+        }
+        self.judge_member(key);
+        self.stale.insert(Kind::Cluster.id(key));
+    }
+
+    /// Works out a cluster's groups and window again, and says whether anything differs.
+    fn review_cluster(&mut self, key: &Key) -> bool {
+        let Some(entry) = self.clusters.get_mut(key) else { return false };
+        let groups = within(&self.groups, &key.namespace).map(|(_, group)| &*group.object);
+        let view = bundle::Cluster::from_resource(&entry.object, groups);
+        let schedules = within(&self.schedules, &key.namespace).filter(|(_, schedule)| schedule.covers(&view));
+        let window = schedules.map(|(_, schedule)| schedule.is_open()).max();
+        let changed = view != *entry.view || window != entry.window;
+        if view != *entry.view {
+            entry.view = Arc::new(view);
+        }
+        entry.window = window;
+        changed
+    }
+
+    fn review_clusters(&mut self, namespace: &str) {
+        let clusters: Vec<_> =
+            within(&self.clusters, namespace).map(|(key, entry)| (key.clone(), entry.home.clone())).collect();
+        for (key, home) in clusters {
+            if self.review_cluster(&key) {
+                self.cluster_changed(&key, &home);
+            }
+            self.judge_member(&key);
+        }
+    }
+
+    fn cluster_changed(&mut self, key: &Key, home: &str) {
+        let joined = self.clusters.get(key).map(|entry| &entry.view.groups);
+        let groups = self.groups.range_mut(key.sibling("")..).take_while(|(group, _)| group.namespace == key.namespace);
+        for (group, entry) in
+            groups.filter(|(group, _)| !joined.is_some_and(|joined| joined.contains_key(&*group.name)))
+        {
+            entry.unready.remove(key);
+            if entry.members.remove(key) {
+                self.stale.insert(Kind::ClusterGroup.id(group));
+            }
+        }
+        let slots: Vec<_> = within(&self.slots, home).map(|(slot, _)| slot.clone()).collect();
+        slots.iter().for_each(|slot| self.recount(slot));
+        self.stale.extend(within(&self.schedules, &key.namespace).map(|(schedule, _)| Kind::Schedule.id(schedule)));
+        self.stale.insert(Kind::Cluster.id(key));
+        self.wake_suitors(&key.namespace);
+    }
+
+    /// Enters a cluster in its groups, as ready or not.
+    pub(super) fn judge_member(&mut self, key: &Key) {
+        let Some(cluster) = self.clusters.get(key) else { return };
+        let connected = cluster.object.status.conditions.get(Condition::CONNECTED).is_some_and(Condition::holds);
+        let ready = connected && self.tally(&Kind::Cluster.id(key)).troubled.is_empty();
+        for group in cluster.view.groups.keys().map(|name| key.sibling(name)) {
+            let Some(entry) = self.groups.get_mut(&group) else { continue };
+            let changed = if ready { entry.unready.remove(key) } else { entry.unready.insert(key.clone()) };
+            if entry.members.insert(key.clone()) || changed {
+                self.stale.insert(Kind::ClusterGroup.id(&group));
+            }
+        }
+    }
+
+    /// Wakes the bundles that may target the clusters of a namespace.
+    fn wake_suitors(&mut self, namespace: &str) {
+        let mut namespaces: BTreeSet<Arc<str>> =
+            self.mappings.keys().map(|mapping| mapping.namespace.clone()).collect();
+        namespaces.insert(namespace.into());
+        namespaces.iter().for_each(|namespace| self.wake_bundles(namespace));
+    }
+
+    pub(super) fn apply_group(&mut self, key: &Key, object: Option<Arc<ClusterGroup>>) {
+        self.stale.insert(Kind::ClusterGroup.id(key));
+        if let (Some(entry), Some(object)) = (self.groups.get_mut(key), &object)
+            && (&entry.object.spec, &entry.object.metadata.labels) == (&object.spec, &object.metadata.labels)
+        {
+            entry.object = object.clone();
+            return;
+        }
+        let entry = object.map(|object| GroupEntry { object, members: BTreeSet::new(), unready: BTreeSet::new() });
+        put(&mut self.groups, key, entry);
+        self.review_clusters(&key.namespace);
+        self.wake_suitors(&key.namespace);
+    }
+
+    pub(super) fn apply_schedule(&mut self, key: &Key, object: Option<Arc<Schedule>>, now: Timestamp) {
+        put(
+            &mut self.schedules,
+            key,
+            object.map(|object| ScheduleEntry { window: Window::at(&object.spec, now), object }),
+        );
+        self.review_clusters(&key.namespace);
+        self.due.insert(Kind::Schedule.id(key));
+        self.stale.insert(Kind::Schedule.id(key));
+    }
+
+    /// Opens or closes a Schedule's window as the time says, and returns when to do so next.
+    pub(crate) fn tick_schedule(&mut self, key: &Key, now: Timestamp) -> Option<Timestamp> {
+        let entry = self.schedules.get_mut(key)?;
+        entry.window = Window::at(&entry.object.spec, now);
+        let expires = entry.window.as_ref().ok().and_then(Window::expires);
+        self.review_clusters(&key.namespace);
+        self.stale.insert(Kind::Schedule.id(key));
+        expires
+    }
+
+    pub(super) fn apply_namespace(&mut self, name: &Arc<str>, metadata: Option<&ObjectMeta>) {
+        let old = self.namespaces.remove(name);
+        if let Some(metadata) = metadata {
+            let (labels, terminating) =
+                (metadata.labels.clone().unwrap_or_default(), metadata.deletion_timestamp.is_some());
+            self.namespaces.insert(name.clone(), Namespace { labels, version: version(metadata), terminating });
+        }
+        let standing = |namespace: &Namespace| (namespace.labels.clone(), namespace.terminating);
+        if old.as_ref().map(standing) == self.namespaces.get(name).map(standing) {
+            return;
+        }
+        let note = |key| metadata.map_or("", |metadata| labels::annotation(metadata, key));
+        let stated =
+            Some(Key::new(note(labels::CLUSTER_NAMESPACE), note(labels::CLUSTER))).filter(|key| !key.name.is_empty());
+        match self.homes.get(name).cloned().or(stated) {
+            Some(cluster) => {
+                self.due.insert(Kind::Cluster.id(&cluster));
+                self.wake_suitors(&cluster.namespace);
+            }
+            None if within(&self.clusters, name).next().is_some() => self.wake_suitors(name),
+            None => {}
+        }
+    }
+
+    pub(crate) fn record_probe(&mut self, key: &Key, probe: Probe) {
+        if let Some(entry) = self.clusters.get_mut(key) {
+            entry.probe = Some(probe);
+            self.stale.insert(Kind::Cluster.id(key));
+        }
+    }
+
+    /// The clusters that a bundle may target: those of its namespace, and of namespaces that it is mapped to.
+    pub(crate) fn candidates(&self, namespace: &str, bundle_labels: &StringMap) -> Vec<(Key, Arc<bundle::Cluster>)> {
+        let selects = |selector: &Option<LabelSelector>, labels| selector.as_ref().is_some_and(|it| it.matches(labels));
+        let mut namespaces = BTreeSet::from([namespace]);
+        for (_, mapping) in
+            within(&self.mappings, namespace).filter(|(_, it)| selects(&it.bundle_selector, bundle_labels))
+        {
+            let mapped = self.namespaces.iter().filter(|(_, it)| selects(&mapping.namespace_selector, &it.labels));
+            namespaces.extend(mapped.map(|(name, _)| &**name));
+        }
+        let clusters = namespaces.into_iter().flat_map(|namespace| within(&self.clusters, namespace));
+        clusters.map(|(key, entry)| (key.clone(), entry.view.clone())).collect()
+    }
+
+    /// A selector that cannot be read and that a bundle's targets depend on. It selects nothing, but nobody meant that.
+    pub(super) fn broken_selector(
+        &self,
+        namespace: &str,
+        spec: &BundleSpec,
+        clusters: &BTreeSet<&str>,
+    ) -> Option<String> {
+        let entries = || spec.targets.iter().map(|target| &target.clusters).chain(&spec.target_restrictions);
+        let uses = |group: &Key, entry: &ClusterMatch| {
+            entry.cluster_group_selector.is_some() || entry.cluster_group == *group.name
+        };
+        let groups = clusters.iter().flat_map(|namespace| within(&self.groups, namespace));
+        let groups = groups.filter(|(key, _)| entries().any(|entry| uses(key, entry)));
+        let groups = groups.map(|(key, group)| (Kind::ClusterGroup, key, &group.object.spec.selector));
+        let mappings = within(&self.mappings, namespace).flat_map(|(key, mapping)| {
+            [&mapping.bundle_selector, &mapping.namespace_selector].map(|it| (Kind::BundleNamespaceMapping, key, it))
+        });
+        groups.chain(mappings).find_map(|(kind, key, selector)| {
+            Some(format!("{}: {}", kind.id(key), selector.as_ref()?.validate().err()?))
+        })
+    }
+
+    /// The cluster that a deployment is for.
+    pub(crate) fn cluster_of(&self, slot: &Key) -> Option<(&Key, &ClusterEntry)> {
+        self.clusters.get_key_value(self.homes.get(&slot.namespace)?)
+    }
+}

@@ -1,0 +1,168 @@
+//! Everything that the hub knows, in memory, changed by ordinary synchronous calls.
+//!
+//! Watches [`apply`](Index::apply) objects and workers report what they did. Either may leave objects in `due`, for
+//! the scheduler, and in `stale`, for the status writer. A deployment's report touches only its own row and the few
+//! totals that it counts toward, whatever the size of the fleet.
+
+mod bundles;
+mod clusters;
+mod plan;
+mod removal;
+mod sources;
+mod store;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use api::{BundleNamespaceMapping, GitRepoRestriction, ObjectMeta, Policy, labels};
+use jiff::Timestamp;
+use kube::Resource;
+use kube::core::DynamicObject;
+use serde::de::DeserializeOwned;
+
+pub(crate) use self::bundles::{BundleEntry, Intent};
+pub(crate) use self::clusters::{ClusterEntry, Contact, GroupEntry, Namespace, Probe, ScheduleEntry};
+pub(crate) use self::plan::{Plan, Step};
+pub(crate) use self::removal::Cause;
+pub(crate) use self::sources::{Failure, Progress, Scan, SourceEntry, SourceObject, Stage};
+pub(crate) use self::store::Store;
+pub(crate) use self::tally::{Row, Slot, Tally};
+use crate::decide::rules::Rules;
+use crate::id::{Id, Key, Kind, within};
+
+#[derive(Default)]
+pub(crate) struct Index {
+    shard: String,
+    pub(crate) sources: BTreeMap<Id, SourceEntry>,
+    pub(crate) bundles: BTreeMap<Key, BundleEntry>,
+    pub(crate) clusters: BTreeMap<Key, ClusterEntry>,
+    pub(crate) groups: BTreeMap<Key, GroupEntry>,
+    pub(crate) schedules: BTreeMap<Key, ScheduleEntry>,
+    pub(crate) namespaces: HashMap<Arc<str>, Namespace>,
+    /// The cluster that each hub namespace belongs to.
+    homes: HashMap<Arc<str>, Key>,
+    mappings: BTreeMap<Key, Arc<BundleNamespaceMapping>>,
+    restrictions: BTreeMap<Key, Arc<GitRepoRestriction>>,
+    policies: BTreeMap<Key, Arc<Policy>>,
+    /// One for each deployment that exists or should, by the deployment's key.
+    pub(crate) slots: BTreeMap<Key, Slot>,
+    tallies: HashMap<tally::Scope, Tally>,
+    pub(crate) store: Store,
+    /// Objects that need a pass.
+    pub(crate) due: BTreeSet<Id>,
+    /// Objects whose status may be out of date.
+    pub(crate) stale: BTreeSet<Id>,
+}
+
+/// An object's new form; none if it was deleted.
+pub(crate) enum Input {
+    Source(Kind, Option<SourceObject>),
+    /// With its digest.
+    Bundle(Option<(Arc<api::Bundle>, String)>),
+    Deployment(Option<Box<api::BundleDeployment>>),
+    Cluster(Option<Arc<api::Cluster>>),
+    Group(Option<Arc<api::ClusterGroup>>),
+    Schedule(Option<Arc<api::Schedule>>),
+    Mapping(Option<Arc<BundleNamespaceMapping>>),
+    Restriction(Option<Arc<GitRepoRestriction>>),
+    Policy(Option<Arc<Policy>>),
+    Namespace(Option<Box<ObjectMeta>>),
+    /// A Content or a Secret.
+    Stored(Kind, Option<Box<ObjectMeta>>),
+}
+
+impl Input {
+    /// Parses before the index is locked.
+    pub(crate) fn read(kind: Kind, object: Option<DynamicObject>) -> serde_json::Result<Self> {
+        Ok(match kind {
+            Kind::GitRepo => Self::Source(kind, typed(object)?.map(Arc::new).map(SourceObject::Git)),
+            Kind::HelmOp => Self::Source(kind, typed(object)?.map(Arc::new).map(SourceObject::Helm)),
+            Kind::Bundle => Self::Bundle(typed(object)?.map(|bundle| {
+                let digest = crate::decide::definition::digest(&bundle);
+                (Arc::new(bundle), digest)
+            })),
+            Kind::BundleDeployment => Self::Deployment(typed(object)?.map(Box::new)),
+            Kind::Cluster => Self::Cluster(typed(object)?.map(Arc::new)),
+            Kind::ClusterGroup => Self::Group(typed(object)?.map(Arc::new)),
+            Kind::Schedule => Self::Schedule(typed(object)?.map(Arc::new)),
+            Kind::BundleNamespaceMapping => Self::Mapping(typed(object)?.map(Arc::new)),
+            Kind::GitRepoRestriction => Self::Restriction(typed(object)?.map(Arc::new)),
+            Kind::Policy => Self::Policy(typed(object)?.map(Arc::new)),
+            Kind::Namespace => Self::Namespace(object.map(|object| Box::new(object.metadata))),
+            _ => Self::Stored(kind, object.map(|object| Box::new(object.metadata))),
+        })
+    }
+}
+
+fn typed<K: Resource + DeserializeOwned>(object: Option<DynamicObject>) -> serde_json::Result<Option<K>> {
+    let Some(DynamicObject { mut metadata, data, .. }) = object else { return Ok(None) };
+    // Each is a second copy of the object, and neither is read here.
+    metadata.managed_fields = None;
+    metadata.annotations.as_mut().map(|notes| notes.remove("kubectl.kubernetes.io/last-applied-configuration"));
+    let mut typed: K = serde_json::from_value(data)?;
+    *typed.meta_mut() = metadata;
+    Ok(Some(typed))
+}
+
+impl Index {
+    pub(crate) fn new(shard: &str) -> Self {
+        Self { shard: shard.into(), ..Self::default() }
+    }
+
+    pub(crate) fn apply(&mut self, key: &Key, input: Input, now: Timestamp) {
+        match input {
+            Input::Source(kind, object) => self.apply_source(&kind.id(key), object, now),
+            Input::Bundle(object) => self.apply_bundle(key, object),
+            Input::Deployment(object) => self.apply_deployment(key, object.map(|object| *object), now),
+            Input::Cluster(object) => self.apply_cluster(key, object),
+            Input::Group(object) => self.apply_group(key, object),
+            Input::Schedule(object) => self.apply_schedule(key, object, now),
+            Input::Namespace(metadata) => self.apply_namespace(&key.name, metadata.as_deref()),
+            Input::Stored(kind, metadata) => self.due.extend(self.store.apply(kind.id(key), metadata.as_deref())),
+            Input::Mapping(object) => {
+                put(&mut self.mappings, key, object);
+                self.wake_bundles(&key.namespace);
+            }
+            Input::Restriction(object) => {
+                put(&mut self.restrictions, key, object);
+                self.wake_tenant(&key.namespace);
+            }
+            Input::Policy(object) => {
+                put(&mut self.policies, key, object);
+                self.wake_tenant(&key.namespace);
+            }
+        }
+    }
+
+    /// Whether an object belongs to this hub's shard. Every shard indexes everything, for the totals' sake.
+    pub(crate) fn serves(&self, metadata: &ObjectMeta) -> bool {
+        labels::get(metadata, labels::SHARD) == self.shard
+    }
+
+    pub(crate) fn rules(&self, namespace: &str) -> Rules {
+        Rules {
+            restrictions: within(&self.restrictions, namespace).map(|(_, rule)| rule.clone()).collect(),
+            policies: within(&self.policies, namespace).map(|(_, rule)| rule.clone()).collect(),
+        }
+    }
+
+    fn wake_bundles(&mut self, namespace: &str) {
+        self.due.extend(within(&self.bundles, namespace).map(|(key, _)| Kind::Bundle.id(key)));
+    }
+
+    fn wake_tenant(&mut self, namespace: &str) {
+        let sources: Vec<_> = self.sources_in(namespace).map(|(id, _)| id.clone()).collect();
+        self.due.extend(sources);
+        self.wake_bundles(namespace);
+    }
+}
+
+fn put<V>(map: &mut BTreeMap<Key, V>, key: &Key, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key.clone(), value),
+        None => map.remove(key),
+    }
+}

@@ -1,0 +1,264 @@
+//! GitRepos and HelmOps: what each last gave, and how far the work on it has come.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use api::{Condition, GitRepo, HelmOp, ObjectMeta, SourceStatus, Time};
+use jiff::Timestamp;
+
+use super::Index;
+use crate::decide::definition::Definition;
+use crate::id::{Id, Kind, within};
+
+#[derive(Clone)]
+pub(crate) enum SourceObject {
+    Git(Arc<GitRepo>),
+    Helm(Arc<HelmOp>),
+}
+
+impl SourceObject {
+    pub(crate) fn metadata(&self) -> &ObjectMeta {
+        match self {
+            Self::Git(repo) => &repo.metadata,
+            Self::Helm(op) => &op.metadata,
+        }
+    }
+
+    pub(crate) fn status(&self) -> &SourceStatus {
+        match self {
+            Self::Git(repo) => &repo.status.deployments,
+            Self::Helm(op) => &op.status.deployments,
+        }
+    }
+
+    pub(crate) fn generation(&self) -> i64 {
+        self.metadata().generation.unwrap_or_default()
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.metadata().deletion_timestamp.is_some()
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        match self {
+            Self::Git(repo) => repo.spec.paused,
+            Self::Helm(op) => op.spec.bundle.paused,
+        }
+    }
+
+    pub(crate) fn keeps_resources(&self) -> bool {
+        match self {
+            Self::Git(repo) => repo.spec.keep_resources,
+            Self::Helm(op) => op.spec.bundle.options.keep_resources,
+        }
+    }
+
+    fn last_push(&self) -> Option<(&str, &Option<Time>)> {
+        match self {
+            Self::Git(repo) => Some((&repo.status.webhook_commit, &repo.status.last_webhook_time)),
+            Self::Helm(_) => None,
+        }
+    }
+}
+
+pub(crate) struct SourceEntry {
+    pub(crate) object: SourceObject,
+    pub(crate) progress: Progress,
+    /// The last scan that got as far as listing bundles.
+    pub(crate) scan: Option<Arc<Scan>>,
+    /// When a user or a webhook last asked for a look at the remote that has not happened yet.
+    pub(crate) asked_at: Option<Timestamp>,
+    /// A pass has ended since the hub started.
+    pub(crate) attempted: bool,
+}
+
+/// What a source's status says of the source itself.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Progress {
+    /// The generation last acted on.
+    pub(crate) generation: i64,
+    /// The commit or version last scanned.
+    pub(crate) revision: String,
+    /// The newest commit seen, and since when.
+    pub(crate) polled: String,
+    pub(crate) polled_at: Option<Time>,
+    pub(crate) scanning: bool,
+    /// The scan only repeats what an earlier hub had already acted on.
+    pub(crate) restored: bool,
+    pub(crate) failure: Option<Failure>,
+    pub(crate) warning: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub(crate) stage: Stage,
+    pub(crate) message: String,
+}
+
+/// The steps from a source to its bundles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stage {
+    Accept,
+    Fetch,
+    Scan,
+}
+
+impl Stage {
+    /// The reason that conditions give for a failure at this stage.
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Accept => "Rejected",
+            Self::Fetch => "FetchFailed",
+            Self::Scan => "ScanFailed",
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scan {
+    /// Tells when to scan again: the origin of its bundles, and the credentials used.
+    pub(crate) inputs: String,
+    pub(crate) generation: i64,
+    /// By name. While a scan is not complete, this keeps the bundles of earlier ones.
+    pub(crate) bundles: BTreeMap<String, Arc<Definition>>,
+    /// A bundle that is not listed is surely gone.
+    pub(crate) complete: bool,
+    pub(crate) errors: String,
+    /// When to scan the same inputs again, because something could not be fetched, and how often that was tried.
+    pub(crate) retry: Option<(Timestamp, u32)>,
+}
+
+impl Progress {
+    /// Picks up where the status left off, so that a restart changes nothing that users see.
+    fn recall(object: &SourceObject) -> Self {
+        let conditions = &object.status().conditions;
+        let failure = conditions.get("Stalled").and_then(|stalled| {
+            let stage = [Stage::Accept, Stage::Fetch, Stage::Scan]
+                .into_iter()
+                .find(|stage| stage.reason() == stalled.reason)?;
+            Some(Failure { stage, message: stalled.message.clone() })
+        });
+        let (generation, revision, polled, polled_at) = match object {
+            SourceObject::Git(repo) => {
+                let status = &repo.status;
+                (status.observed_generation, &status.commit, &status.polling_commit, &status.last_polling_triggered)
+            }
+            // A HelmOp's status does not say which generation it describes.
+            SourceObject::Helm(op) => {
+                let generation = if conditions.0.is_empty() { 0 } else { object.generation() };
+                (generation, &op.status.version, &op.status.version, &op.status.last_polling_triggered)
+            }
+        };
+        Self {
+            generation,
+            revision: revision.clone(),
+            polled: polled.clone(),
+            polled_at: polled_at.clone(),
+            scanning: conditions.get("Reconciling").is_some_and(Condition::holds),
+            restored: false,
+            failure,
+            warning: conditions
+                .get("Warning")
+                .filter(|it| it.reason == "Suspect")
+                .map(|it| it.message.clone())
+                .unwrap_or_default(),
+        }
+    }
+}
+
+impl SourceEntry {
+    fn new(object: SourceObject, now: Timestamp) -> Self {
+        let progress = Progress::recall(&object);
+        let pushed = matches!(&object, SourceObject::Git(repo) if repo.status.last_webhook_time > progress.polled_at);
+        let asked_at = (pushed || progress.generation != object.generation()).then_some(now);
+        Self { object, progress, scan: None, asked_at, attempted: false }
+    }
+
+    /// The definition that this source gives to a bundle.
+    pub(super) fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
+        self.scan.as_ref().filter(|_| !self.object.is_deleted())?.bundles.get(name)
+    }
+
+    /// Whether a whole scan of the current spec found no such bundle.
+    pub(super) fn has_dropped(&self, name: &str) -> bool {
+        let is_final = |scan: &&Arc<Scan>| scan.complete && scan.generation == self.object.generation();
+        self.scan.as_ref().filter(is_final).is_some_and(|scan| !scan.bundles.contains_key(name))
+    }
+}
+
+impl Index {
+    pub(super) fn apply_source(&mut self, id: &Id, object: Option<SourceObject>, now: Timestamp) {
+        let served = object.as_ref().is_some_and(|object| self.serves(object.metadata()));
+        let identity = |object: &SourceObject| (object.metadata().uid.clone(), self.serves(object.metadata()));
+        let continues = self.sources.get(id).map(|entry| identity(&entry.object)) == object.as_ref().map(identity);
+        match (self.sources.get_mut(id), object) {
+            (Some(entry), Some(object)) if continues => {
+                let old = std::mem::replace(&mut entry.object, object);
+                let (before, after) = (old.metadata(), entry.object.metadata());
+                let asks = before.generation != after.generation || old.last_push() != entry.object.last_push();
+                entry.asked_at = asks.then_some(now).or(entry.asked_at);
+                if asks || before.labels != after.labels || before.finalizers != after.finalizers {
+                    self.due.insert(id.clone());
+                }
+                if before.generation != after.generation || old.is_deleted() != entry.object.is_deleted() {
+                    self.due.insert(id.clone());
+                    self.wake_bundles_of(id);
+                }
+            }
+            (_, object) => {
+                self.wake_bundles_of(id);
+                match object {
+                    Some(object) => self.sources.insert(id.clone(), SourceEntry::new(object, now)),
+                    None => self.sources.remove(id),
+                };
+                self.due.insert(id.clone());
+            }
+        }
+        if served {
+            self.stale.insert(id.clone());
+        }
+    }
+
+    pub(crate) fn sources_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a Id, &'a SourceEntry)> {
+        self.sources
+            .range(Kind::GitRepo.named(namespace, "")..)
+            .take_while(move |(id, _)| *id.key.namespace == *namespace)
+    }
+
+    /// Records news of the work on a source, unless the source has been replaced by another of its name meanwhile.
+    pub(crate) fn update_source(&mut self, id: &Id, object: &SourceObject, update: impl FnOnce(&mut SourceEntry)) {
+        let Some(entry) = self.sources.get_mut(id) else { return };
+        if entry.object.metadata().uid != object.metadata().uid {
+            return;
+        }
+        let (progress, scan) = (entry.progress.clone(), entry.scan.clone());
+        update(entry);
+        let rescanned = entry.scan.as_ref().map(Arc::as_ptr) != scan.as_ref().map(Arc::as_ptr);
+        if rescanned || entry.progress != progress {
+            self.stale.insert(id.clone());
+        }
+        if rescanned {
+            self.wake_bundles_of(id);
+        }
+    }
+
+    fn wake_bundles_of(&mut self, source: &Id) {
+        let scan = self.sources.get(source).and_then(|entry| entry.scan.as_ref());
+        let mut keys: Vec<_> =
+            scan.iter().flat_map(|scan| scan.bundles.keys()).map(|name| source.key.sibling(name)).collect();
+        let bundles = within(&self.bundles, &source.key.namespace);
+        keys.extend(bundles.filter(|(key, _)| self.holder(key).as_ref() == Some(source)).map(|(key, _)| key.clone()));
+        self.due.extend(keys.iter().map(|key| Kind::Bundle.id(key)));
+    }
+
+    /// Whether a source's last scan has bundles that have not been planned yet.
+    pub(crate) fn has_unplanned_bundles(&self, source: &Id) -> bool {
+        let scan = self.sources.get(source).and_then(|entry| entry.scan.as_ref());
+        scan.into_iter().flat_map(|scan| &scan.bundles).any(|(name, definition)| {
+            self.bundles.get(&source.key.sibling(name)).is_none_or(|entry| {
+                let is_planned = entry.planned.as_ref().is_some_and(|planned| planned.digest == definition.digest);
+                !is_planned && entry.failure.is_none() && !entry.is_foreign_to(source)
+            })
+        })
+    }
+}

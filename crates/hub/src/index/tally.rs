@@ -1,0 +1,224 @@
+//! Running totals. Each deployment has one row, which is taken out of its totals and put back when it changes.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use api::{ResourceCounts, State, Summary};
+use jiff::Timestamp;
+
+use super::Index;
+use crate::decide::deployment::Observed;
+use crate::decide::targeting::Outcome;
+use crate::id::{Id, Key, Kind};
+
+/// An object, or one partition of a Bundle.
+pub(super) type Scope = (Id, Option<usize>);
+
+/// One bundle on one cluster.
+#[derive(Default)]
+pub(crate) struct Slot {
+    pub(crate) observed: Option<Box<Observed>>,
+    /// What the last plan wants here.
+    pub(crate) want: Option<Want>,
+    pub(crate) leaving: Option<Box<Leaving>>,
+    pub(crate) row: Option<Row>,
+    /// The bundle whose list of slots this is on.
+    listed: Option<Key>,
+}
+
+pub(crate) struct Want {
+    pub(crate) bundle: Key,
+    pub(crate) outcome: Outcome,
+    pub(crate) partitions: Vec<usize>,
+    /// Why the cluster does not get it yet.
+    pub(crate) hold: Option<Arc<str>>,
+}
+
+/// A deployment that is no longer wanted and has no removal order yet.
+pub(crate) struct Leaving {
+    pub(crate) since: Timestamp,
+    pub(crate) waits_for: String,
+}
+
+/// How a slot is counted.
+#[derive(PartialEq)]
+pub(crate) struct Row {
+    /// None while it is being removed.
+    pub(crate) state: Option<State>,
+    pub(crate) counts: ResourceCounts,
+    pub(crate) cluster: Key,
+    source: Option<Id>,
+    /// Its cluster's groups are read from here.
+    view: Arc<bundle::Cluster>,
+    bundle: Key,
+    partitions: Vec<usize>,
+    unavailable: bool,
+    lagging: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) summary: Summary,
+    pub(crate) counts: ResourceCounts,
+    pub(crate) unavailable: i64,
+    /// Out of date or unavailable.
+    pub(crate) lagging: i64,
+    /// The slots that are not ready, worst first.
+    pub(crate) troubled: BTreeSet<(Reverse<State>, Key)>,
+    pub(crate) leaving: BTreeSet<Key>,
+    /// A source's clusters, or a cluster's sources.
+    pub(crate) members: BTreeMap<Id, Member>,
+    pub(crate) unready_members: i64,
+}
+
+#[derive(Default)]
+pub(crate) struct Member {
+    rows: i64,
+    pub(crate) unready: i64,
+    pub(crate) counts: ResourceCounts,
+}
+
+impl Slot {
+    pub(crate) fn bundle(&self) -> Option<&Key> {
+        self.want.as_ref().map(|want| &want.bundle).or(self.observed.as_ref().map(|observed| &observed.bundle))
+    }
+
+    /// It has the wanted revision, or nothing says that it has not.
+    fn is_current(&self) -> bool {
+        let live = self.observed.as_ref().map(|observed| &observed.live.id);
+        self.want.as_ref().is_none_or(|want| want.outcome.as_ref().is_ok_and(|revision| Some(&revision.id) == live))
+    }
+
+    fn state(&self, offline: bool) -> Option<State> {
+        let state = match (&self.want, &self.observed) {
+            (None, Some(observed)) if observed.removal.is_some() || self.leaving.is_some() => return None,
+            (Some(Want { outcome: Err(_), .. }), _) => return Some(State::ErrApplied),
+            (_, None) => return Some(State::Pending),
+            (Some(Want { hold: None, .. }), _) if !self.is_current() => State::WaitApplied,
+            (_, Some(observed)) if !self.is_current() && observed.available_since.is_some() => State::OutOfSync,
+            (_, Some(observed)) => observed.state,
+        };
+        Some(match state {
+            State::ErrApplied if offline => State::WaitApplied,
+            State::Ready | State::Modified | State::OutOfSync if offline => State::NotReady,
+            state => state,
+        })
+    }
+}
+
+impl Row {
+    /// Each total that it counts toward, and as which of that total's members.
+    fn scopes(&self) -> Vec<(Scope, Option<Id>)> {
+        let (bundle, cluster) = (Kind::Bundle.id(&self.bundle), Kind::Cluster.id(&self.cluster));
+        let mut scopes = vec![((bundle.clone(), None), None), ((cluster.clone(), None), self.source.clone())];
+        scopes.extend(self.source.iter().map(|source| ((source.clone(), None), Some(cluster.clone()))));
+        scopes.extend(self.partitions.iter().map(|number| ((bundle.clone(), Some(*number)), None)));
+        let groups = self.view.groups.keys().map(|name| Kind::ClusterGroup.id(&self.cluster.sibling(name)));
+        scopes.extend(groups.map(|group| ((group, None), None)));
+        scopes
+    }
+}
+
+impl Tally {
+    /// Adds a row, or with `times` -1 takes it out.
+    fn add(&mut self, slot: &Key, row: &Row, member: Option<Id>, times: i64) {
+        let Some(state) = row.state else { return toggle(&mut self.leaving, slot.clone(), times) };
+        self.summary.add(state, times);
+        self.counts.add(&row.counts, times);
+        self.unavailable += times * i64::from(row.unavailable);
+        self.lagging += times * i64::from(row.lagging);
+        if state != State::Ready {
+            toggle(&mut self.troubled, (Reverse(state), slot.clone()), times);
+        }
+        let Some(id) = member else { return };
+        let member = self.members.entry(id.clone()).or_default();
+        self.unready_members -= i64::from(member.unready > 0);
+        member.rows += times;
+        member.unready += times * i64::from(state != State::Ready);
+        member.counts.add(&row.counts, times);
+        self.unready_members += i64::from(member.unready > 0);
+        if member.rows == 0 {
+            self.members.remove(&id);
+        }
+    }
+}
+
+fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, times: i64) {
+    if times > 0 {
+        set.insert(item);
+    } else {
+        set.remove(&item);
+    }
+}
+
+impl Index {
+    pub(crate) fn tally(&self, id: &Id) -> &Tally {
+        self.partition_tally(id, None)
+    }
+
+    pub(crate) fn partition_tally(&self, id: &Id, partition: Option<usize>) -> &Tally {
+        static EMPTY: LazyLock<Tally> = LazyLock::new(Tally::default);
+        self.tallies.get(&(id.clone(), partition)).unwrap_or(&EMPTY)
+    }
+
+    /// Brings the totals up to date with one slot, and drops the slot if nothing is left of it.
+    pub(super) fn recount(&mut self, key: &Key) {
+        let Some(mut slot) = self.slots.remove(key) else { return };
+        let bundle = slot.bundle().cloned();
+        if slot.listed != bundle {
+            slot.listed.take().and_then(|old| self.bundles.get_mut(&old)).map(|entry| entry.slots.remove(key));
+            bundle.clone().map(|new| self.bundles.entry(new).or_default().slots.insert(key.clone()));
+            slot.listed = bundle;
+        }
+        let row = self.row(key, &slot);
+        // The same state may have a new cause.
+        if row != slot.row || row.as_ref().is_some_and(|row| row.state != Some(State::Ready)) {
+            let old = std::mem::replace(&mut slot.row, row);
+            for (row, times) in [(&old, -1), (&slot.row, 1)] {
+                row.iter().for_each(|row| self.count(key, row, times));
+            }
+            slot.row.iter().chain(&old).take(1).for_each(|row| self.judge_member(&row.cluster));
+        }
+        if slot.listed.is_some() {
+            self.slots.insert(key.clone(), slot);
+        }
+    }
+
+    fn count(&mut self, slot: &Key, row: &Row, times: i64) {
+        for (scope, member) in row.scopes() {
+            let tally = self.tallies.entry(scope.clone()).or_default();
+            tally.add(slot, row, member, times);
+            if tally.summary.desired_ready == 0 && tally.leaving.is_empty() {
+                self.tallies.remove(&scope);
+            }
+            self.stale.insert(scope.0);
+        }
+    }
+
+    fn row(&self, key: &Key, slot: &Slot) -> Option<Row> {
+        let (bundle, (cluster_key, cluster)) = (slot.bundle()?, self.cluster_of(key)?);
+        let observed = slot.observed.as_deref();
+        let offline = cluster.outage().is_some();
+        let state = slot.state(offline);
+        let reported = observed.map(|observed| observed.counts).unwrap_or_default();
+        let all = ResourceCounts { desired_ready: reported.desired_ready, ..ResourceCounts::default() };
+        let available = observed.is_some_and(|observed| observed.available_since.is_some());
+        let source = self.bundles.get(bundle).and_then(|entry| entry.source.clone());
+        Some(Row {
+            state,
+            counts: match state {
+                _ if offline => ResourceCounts { unknown: all.desired_ready, ..all },
+                Some(State::WaitApplied) => ResourceCounts { wait_applied: all.desired_ready, ..all },
+                _ => reported,
+            },
+            cluster: cluster_key.clone(),
+            source: source.or_else(|| observed?.source.clone()),
+            view: cluster.view.clone(),
+            bundle: bundle.clone(),
+            partitions: slot.want.as_ref().map(|want| want.partitions.clone()).unwrap_or_default(),
+            unavailable: observed.is_some() && !available,
+            lagging: !available || !slot.is_current(),
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! What an operator asks of a hub. Each is one change to a resource, which the hub then acts on.
+
+use std::fmt;
+use std::str::FromStr;
+
+use kube::Client;
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::decide::deployment::source_of;
+use crate::id::{Id, Kind};
+use crate::server::{Metadata, Server, Write};
+
+/// A resource as the command line names it: `KIND/NAME`, or a GitRepo's name alone.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    kind: Kind,
+    name: String,
+}
+
+impl FromStr for Subject {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (kind, name) = text.split_once('/').unwrap_or(("gitrepo", text));
+        let kind = match kind.to_lowercase().trim_end_matches('s') {
+            "gitrepo" => Kind::GitRepo,
+            "helmop" => Kind::HelmOp,
+            "bundle" => Kind::Bundle,
+            "cluster" => Kind::Cluster,
+            _ => return Err(format!("{kind:?} is not one of gitrepo, helmop, bundle and cluster")),
+        };
+        if name.is_empty() { Err("the name is missing".into()) } else { Ok(Self { kind, name: name.into() }) }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", format!("{:?}", self.kind).to_lowercase(), self.name)
+    }
+}
+
+/// Force Update: fetch, render and apply again, though nothing has changed.
+pub async fn sync(hub: Client, namespace: &str, subject: &Subject) -> Result<(), Error> {
+    if subject.kind == Kind::Cluster {
+        return Err(Error::Invalid("a cluster cannot be synced; name a gitrepo, a helmop or a bundle".into()));
+    }
+    let next = |spec: &Value| spec["forceSyncGeneration"].as_i64().unwrap_or_default().wrapping_add(1);
+    change(hub, subject.kind.named(namespace, &subject.name), |spec| json!({ "forceSyncGeneration": next(spec) })).await
+}
+
+/// Stops or resumes changes. While paused, new revisions are staged and none is deployed.
+pub async fn set_paused(hub: Client, namespace: &str, subject: &Subject, paused: bool) -> Result<(), Error> {
+    change(hub, subject.kind.named(namespace, &subject.name), |_| json!({ "paused": paused })).await
+}
+
+async fn change(hub: Client, id: Id, patch: impl FnOnce(&Value) -> Value) -> Result<(), Error> {
+    let server = Server::new(hub);
+    let object = server.get::<Value>(&id).await?.ok_or_else(|| Error::Invalid(format!("there is no {id}")))?;
+    let metadata = serde_json::from_value(object["metadata"].clone()).unwrap_or_default();
+    if let Some(source) = source_of(&metadata, &id.key.namespace).filter(|_| id.kind == Kind::Bundle)
+        && server.get::<Metadata>(&source).await?.is_some()
+    {
+        let instead = Subject { kind: source.kind, name: source.key.name.to_string() };
+        return Err(Error::Invalid(format!(
+            "{id} is built from {source}, which would undo this; name {instead} instead"
+        )));
+    }
+    server.write(&id, Write::Merge(json!({ "spec": patch(&object["spec"]) }))).await.map(drop)
+}

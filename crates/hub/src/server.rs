@@ -1,0 +1,192 @@
+//! Requests to the hub's API server, each with a deadline, and the means to see one's own writes in the index.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use api::ObjectMeta;
+use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{DynamicObject, Request};
+use kube::{Client, Resource};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, watch};
+
+use crate::Error;
+use crate::id::{Id, Kind, version};
+
+const DEADLINE: Duration = Duration::from_secs(30);
+/// Requests in flight for bundles. The queue is fair, so bundles that change together reach each cluster together.
+const BULK_REQUESTS: usize = 32;
+
+/// One change to one object.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Write {
+    Create(Value),
+    Merge(Value),
+    /// Replaces the fields at these JSON pointers.
+    Set(Vec<(&'static str, Value)>),
+    /// Replaces the status, if the object is still at this version.
+    Status(u64, Value),
+    MergeStatus(Value),
+    /// Deletes the object, if it is still at this version.
+    Delete(u64),
+}
+
+impl Write {
+    /// Adds or removes our finalizer, unless the object is as it should be.
+    pub(crate) fn finalizer(metadata: &ObjectMeta, present: bool) -> Option<Self> {
+        let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+        if finalizers.iter().any(|name| name == api::labels::FINALIZER) == present {
+            return None;
+        }
+        finalizers.retain(|name| name != api::labels::FINALIZER);
+        finalizers.extend(present.then(|| api::labels::FINALIZER.to_owned()));
+        Some(Self::Merge(
+            json!({ "metadata": { "resourceVersion": metadata.resource_version, "finalizers": finalizers } }),
+        ))
+    }
+
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Merge(_) | Self::Set(_) => "update",
+            Self::Status(..) | Self::MergeStatus(_) => "update the status of",
+            Self::Delete(_) => "delete",
+        }
+    }
+
+    fn request(self, id: &Id) -> Result<http::Request<Vec<u8>>, kube::Error> {
+        let (url, name) = (collection(id), &*id.key.name);
+        let field_manager = Some("moorline-hub".to_owned());
+        let params = PatchParams { field_manager: field_manager.clone(), ..PatchParams::default() };
+        let set = |fields: Vec<(&str, Value)>| {
+            let steps = fields.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
+            serde_json::from_value(steps.collect()).map(Patch::<Value>::Json).map_err(kube::Error::SerdeError)
+        };
+        match self {
+            Self::Create(object) => {
+                url.create(&PostParams { field_manager, dry_run: false }, object.to_string().into())
+            }
+            Self::Merge(patch) => url.patch(name, &params, &Patch::Merge(patch)),
+            Self::Set(fields) => url.patch(name, &params, &set(fields)?),
+            Self::Status(version, status) => {
+                let fields = vec![("/metadata/resourceVersion", version.to_string().into()), ("/status", status)];
+                url.patch_subresource("status", name, &params, &set(fields)?)
+            }
+            Self::MergeStatus(status) => {
+                url.patch_subresource("status", name, &params, &Patch::Merge(json!({ "status": status })))
+            }
+            Self::Delete(version) => {
+                let unchanged = Preconditions { resource_version: Some(version.to_string()), uid: None };
+                url.delete(name, &DeleteParams::default().preconditions(unchanged))
+            }
+        }
+        .map_err(kube::Error::BuildRequest)
+    }
+}
+
+fn collection(id: &Id) -> Request {
+    let namespace = Some(&*id.key.namespace).filter(|namespace| !namespace.is_empty());
+    Request::new(DynamicObject::url_path(&id.kind.resource(), namespace))
+}
+
+/// Any object, read for its metadata alone.
+#[derive(Deserialize)]
+pub(crate) struct Metadata {
+    #[serde(default)]
+    pub(crate) metadata: ObjectMeta,
+}
+
+/// How far one kind's watch has come, and how far our own writes have.
+#[derive(Clone, Copy, Default)]
+struct Versions {
+    seen: u64,
+    written: u64,
+}
+
+pub(crate) struct Server {
+    pub(crate) client: Client,
+    pub(crate) bulk: Semaphore,
+    versions: HashMap<Kind, watch::Sender<Versions>>,
+}
+
+impl Server {
+    pub(crate) fn new(client: Client) -> Self {
+        let versions = crate::watch::KINDS.map(|kind| (kind, watch::Sender::default())).into();
+        Self { client, bulk: Semaphore::new(BULK_REQUESTS), versions }
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, id: &Id) -> Result<Option<T>, Error> {
+        let action = format!("read {id}");
+        let request = collection(id).get(&id.key.name, &GetParams::default()).map_err(kube::Error::BuildRequest);
+        match self.send(&action, request).await {
+            Ok(text) => {
+                serde_json::from_str(&text).map_err(|error| Error::request(action, kube::Error::SerdeError(error)))
+            }
+            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns the version that the write made; 0 for a deletion.
+    pub(crate) async fn write(&self, id: &Id, write: Write) -> Result<u64, Error> {
+        let action = format!("{} {id}", write.verb());
+        let deletes = matches!(write, Write::Delete(_));
+        let text = match self.send(&action, write.request(id)).await {
+            Err(error) if deletes && error.code() == Some(404) => return Ok(0),
+            answer => answer?,
+        };
+        tracing::debug!("{action}");
+        let written = serde_json::from_str(&text).map_or(0, |Metadata { metadata }| version(&metadata));
+        self.track(id.kind, |versions| versions.written = versions.written.max(written));
+        Ok(written)
+    }
+
+    /// Creates an object that is not there. An existing one is left as it is, and costs no write.
+    pub(crate) async fn create_if_absent(&self, id: &Id, object: Value) -> Result<(), Error> {
+        if self.get::<Metadata>(id).await?.is_some() {
+            return Ok(());
+        }
+        match self.write(id, Write::Create(object)).await {
+            Err(error) if error.code() != Some(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn send(&self, action: &str, request: Result<http::Request<Vec<u8>>, kube::Error>) -> Result<String, Error> {
+        let answer = async { self.client.request_text(request?).await };
+        let answer = tokio::time::timeout(DEADLINE, answer).await.map_err(|_| Error::Timeout(action.into()))?;
+        answer.map_err(|cause| Error::request(action, cause))
+    }
+
+    /// Notes that the index holds everything up to this version.
+    pub(crate) fn saw(&self, kind: Kind, version: u64) {
+        self.track(kind, |versions| versions.seen = version);
+    }
+
+    /// Notes a fresh list. It may follow a restore of etcd, so earlier versions mean nothing any more.
+    pub(crate) fn relisted(&self, kind: Kind) {
+        self.track(kind, |versions| *versions = Versions::default());
+    }
+
+    fn track(&self, kind: Kind, change: impl FnOnce(&mut Versions)) {
+        if let Some(versions) = self.versions.get(&kind) {
+            versions.send_modify(change);
+        }
+    }
+
+    /// Waits until the index shows all our writes to these kinds, so that no decision is made twice.
+    pub(crate) async fn caught_up(&self, kinds: &[Kind]) -> Result<(), Error> {
+        for (kind, versions) in kinds.iter().filter_map(|kind| self.versions.get_key_value(kind)) {
+            let mut versions = versions.subscribe();
+            let goal = versions.borrow().written;
+            let reached = async { versions.wait_for(|now| now.seen >= goal.min(now.written)).await.is_ok() };
+            if tokio::time::timeout(Duration::from_secs(10), reached).await.is_err() {
+                // The watch may have gone silent. Its own time limit will replace it.
+                return Err(Error::Timeout(format!("see the latest {kind:?} objects")));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The status of a Cluster, a ClusterGroup and a Schedule.
+
+use api::{
+    AgentStatus, ClusterDisplay, ClusterGroupDisplay, ClusterGroupStatus, ClusterSpec, ClusterStatus, Condition,
+    ScheduleStatus, Time,
+};
+use jiff::Timestamp;
+
+use super::Report;
+use super::summary::{LISTED, RollUp, fraction, join, note};
+use crate::id::{Id, Kind, within};
+use crate::index::{Contact, Index, Probe};
+
+pub(super) fn report(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
+    let entry = index.clusters.get(&id.key).filter(|entry| index.serves(&entry.object.metadata))?;
+    let (old, probe) = (&entry.object.status, entry.probe.as_ref()?);
+    let last_seen = last_seen(probe, old);
+    let trouble = match &probe.contact {
+        Contact::Online => None,
+        Contact::Awaited => {
+            Some(("WaitCheckIn", "not reachable: set kubeConfigSecret; agents cannot register yet".into()))
+        }
+        Contact::Refused(cause) => Some(("Refused", format!("not served: {cause}"))),
+        Contact::Offline(cause) => {
+            let seen = last_seen.map_or("never seen".into(), |time| format!("last seen {time}"));
+            Some(("Offline", format!("offline, {seen}: {cause}")))
+        }
+    };
+    let trouble = trouble.as_ref().map(|(reason, message): &(_, String)| (*reason, &**message));
+    let roll_up = RollUp::of(index, id);
+    let mut conditions = old.conditions.clone();
+    let state = roll_up.conclude(&mut conditions, trouble, now);
+    let (reason, message) = trouble.unwrap_or_default();
+    conditions.set(Condition::CONNECTED, trouble.is_none(), reason, message, now);
+    conditions.set("Processed", true, "", "", now);
+    note(&mut conditions, "Warning", "Unsupported", &unsupported(&entry.object.spec), now);
+    let orphans =
+        probe.orphans.iter().map(|bundle| format!("{bundle} runs here without a BundleDeployment and is left alone"));
+    note(&mut conditions, "Orphaned", "Orphaned", &join(orphans), now);
+
+    let sources = |kind| roll_up.tally.members.iter().filter(move |(source, _)| source.kind == kind);
+    let ready_sources = |kind| sources(kind).filter(|(_, member)| member.unready == 0).count() as i64;
+    let status = ClusterStatus {
+        conditions,
+        namespace: entry.home.to_string(),
+        agent: AgentStatus { last_seen: last_seen.map(Time), namespace: old.agent.namespace.clone() },
+        summary: roll_up.summary(),
+        resource_counts: roll_up.tally.counts,
+        ready_git_repos: Some(ready_sources(Kind::GitRepo)),
+        desired_ready_git_repos: Some(sources(Kind::GitRepo).count() as i64),
+        ready_helm_ops: ready_sources(Kind::HelmOp),
+        desired_ready_helm_ops: sources(Kind::HelmOp).count() as i64,
+        scheduled: entry.window.is_some(),
+        active_schedule: entry.window == Some(true),
+        display: ClusterDisplay {
+            ready_bundles: roll_up.ready_fraction(),
+            state: if trouble.is_some() { reason.into() } else { state },
+        },
+    };
+    Report::new(&entry.object.metadata, old, &status, &status.conditions)
+}
+
+/// Exact for a cluster that has stopped answering. Otherwise it moves once a heartbeat.
+fn last_seen(probe: &Probe, old: &ClusterStatus) -> Option<Timestamp> {
+    let stored = old.agent.last_seen.as_ref().map(|time| time.0);
+    let probed = probe.last_seen.and_then(|time| Timestamp::from_second(time.as_second()).ok());
+    let is_recent =
+        stored.zip(probed).is_some_and(|(stored, probed)| probed.duration_since(stored) < api::Cluster::HEARTBEAT);
+    let stays_online =
+        probe.contact == Contact::Online && old.conditions.get(Condition::CONNECTED).is_some_and(Condition::holds);
+    if is_recent && stays_online { stored } else { stored.max(probed) }
+}
+
+fn unsupported(spec: &ClusterSpec) -> String {
+    let fields = [
+        ("agentAffinity", !spec.agent_affinity.is_empty()),
+        ("agentEnvVars", !spec.agent_env_vars.is_empty()),
+        ("agentPullSecrets", !spec.agent_pull_secrets.is_empty()),
+        ("agentResources", !spec.agent_resources.is_empty()),
+        ("agentSchedulingCustomization", !spec.agent_scheduling_customization.is_empty()),
+        ("agentTolerations", !spec.agent_tolerations.is_empty()),
+        ("clientID", !spec.client_id.is_empty()),
+        ("hostNetwork", spec.host_network),
+        ("privateRepoURL", !spec.private_repo_url.is_empty()),
+    ];
+    let set: Vec<_> = fields.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
+    if set.is_empty() { String::new() } else { format!("without effect, as no agent is installed: {}", set.join(", ")) }
+}
+
+pub(super) fn report_group(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
+    let entry = index.groups.get(&id.key).filter(|entry| index.serves(&entry.object.metadata))?;
+    let roll_up = RollUp::of(index, id);
+    let invalid =
+        entry.object.spec.selector.as_ref().and_then(|selector| selector.validate().err()).map(|it| it.to_string());
+    // A member with no deployments can only be unready by being out of reach.
+    let absent = entry.unready.first().filter(|_| roll_up.tally.troubled.is_empty());
+    let absent = absent.map(|cluster| format!("Cluster {cluster} is not connected"));
+    let own =
+        invalid.as_deref().map(|message| ("Invalid", message)).or(absent.as_deref().map(|it| ("WaitCheckIn", it)));
+    let mut conditions = entry.object.status.conditions.clone();
+    let state = roll_up.conclude(&mut conditions, own, now);
+    conditions.set("Processed", invalid.is_none(), "", invalid.as_deref().unwrap_or_default(), now);
+    let (members, unready) = (entry.members.len() as i64, entry.unready.len() as i64);
+    let status = ClusterGroupStatus {
+        conditions,
+        cluster_count: Some(members),
+        non_ready_cluster_count: Some(unready),
+        non_ready_clusters: entry.unready.iter().take(LISTED).map(|cluster| cluster.name.to_string()).collect(),
+        summary: roll_up.summary(),
+        resource_counts: roll_up.tally.counts,
+        display: ClusterGroupDisplay {
+            ready_clusters: fraction(members - unready, members),
+            ready_bundles: roll_up.ready_fraction(),
+            state: own.map_or(state, |(reason, _)| reason.into()),
+        },
+    };
+    Report::new(&entry.object.metadata, &entry.object.status, &status, &status.conditions)
+}
+
+pub(super) fn report_schedule(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
+    let entry = index.schedules.get(&id.key).filter(|entry| index.serves(&entry.object.metadata))?;
+    let mut conditions = entry.object.status.conditions.clone();
+    match &entry.window {
+        Ok(_) => conditions.set(Condition::READY, true, "", "", now),
+        Err(error) => {
+            conditions.set(Condition::READY, false, "Invalid", &format!("{error}; the window stays closed"), now)
+        }
+    }
+    let covered = within(&index.clusters, &id.key.namespace).filter(|(_, cluster)| entry.covers(&cluster.view));
+    let status = ScheduleStatus {
+        conditions,
+        active: entry.is_open(),
+        next_start_time: entry.window.as_ref().ok().and_then(|window| window.opens).map(Time),
+        matching_clusters: covered.map(|(key, _)| key.name.to_string()).collect(),
+    };
+    Report::new(&entry.object.metadata, &entry.object.status, &status, &status.conditions)
+}

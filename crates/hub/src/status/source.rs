@@ -1,0 +1,121 @@
+//! The status of a GitRepo or a HelmOp.
+
+use api::{Condition, GitRepoStatus, HelmOpStatus, SourceDisplay, SourceStatus};
+use jiff::Timestamp;
+
+use super::summary::{RollUp, join, note};
+use super::{Report, resources};
+use crate::id::{Id, Kind};
+use crate::index::{Failure, Index, SourceEntry, SourceObject, Stage};
+
+pub(super) fn report(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
+    let entry = index.sources.get(id).filter(|entry| index.serves(entry.object.metadata()))?;
+    let progress = &entry.progress;
+    let updating = progress.scanning
+        || progress.generation != entry.object.generation()
+        || (!progress.restored && index.has_unplanned_bundles(id));
+    let failure = progress.failure.clone().or_else(|| bundle_failure(index, id, entry));
+    let deployments = common(index, id, entry, updating, failure.as_ref(), now);
+    // A revision is shown only once the counts beside it describe it.
+    let revision = |shown: &String| if updating { shown.clone() } else { progress.revision.clone() };
+    match &entry.object {
+        SourceObject::Git(repo) => {
+            let old = &repo.status;
+            let job = if updating {
+                "InProgress"
+            } else if failure.is_some() {
+                "Failed"
+            } else {
+                "Current"
+            };
+            let status = GitRepoStatus {
+                deployments,
+                commit: revision(&old.commit),
+                polling_commit: progress.polled.clone(),
+                last_polling_triggered: progress.polled_at.clone(),
+                git_job_status: job.into(),
+                observed_generation: progress.generation,
+                update_generation: if updating { old.update_generation } else { repo.spec.force_sync_generation },
+                webhook_commit: old.webhook_commit.clone(),
+                last_webhook_time: old.last_webhook_time.clone(),
+                last_synced_image_scan_time: None,
+            };
+            Report::new(&repo.metadata, old, &status, &status.deployments.conditions)
+        }
+        SourceObject::Helm(op) => {
+            let (version, last_polling_triggered) = (revision(&op.status.version), progress.polled_at.clone());
+            let status = HelmOpStatus { deployments, version, last_polling_triggered };
+            Report::new(&op.metadata, &op.status, &status, &status.deployments.conditions)
+        }
+    }
+}
+
+fn common(
+    index: &Index,
+    id: &Id,
+    entry: &SourceEntry,
+    updating: bool,
+    failure: Option<&Failure>,
+    now: Timestamp,
+) -> SourceStatus {
+    let roll_up = RollUp::of(index, id);
+    let (polling, busy) = if id.kind == Kind::GitRepo { ("GitPolling", "GitUpdating") } else { ("Polled", "Updating") };
+    let mut conditions = entry.object.status().conditions.clone();
+    let cause = failure.map(|failure| (failure.stage.reason(), &*failure.message));
+    let own = updating.then_some((busy, "fetching and scanning")).or(cause);
+    let state = roll_up.conclude(&mut conditions, own, now);
+
+    let (reason, message) = cause.unwrap_or_default();
+    for (kind, stage) in [("Accepted", Stage::Accept), (polling, Stage::Fetch)] {
+        match failure.filter(|failure| failure.stage == stage) {
+            Some(_) => conditions.set(kind, false, reason, message, now),
+            None => conditions.set(kind, true, "", "", now),
+        }
+    }
+    conditions.set("Reconciling", updating, "", "", now);
+    conditions.set("Stalled", failure.is_some(), reason, message, now);
+    let clusters = roll_up.tally.members.len() as i64;
+    if clusters == 0 && own.is_none() && entry.progress.warning.is_empty() {
+        note(&mut conditions, "Warning", "NoTargets", "the targets match no cluster", now);
+    } else {
+        note(&mut conditions, "Warning", "Suspect", &entry.progress.warning, now);
+    }
+    SourceStatus {
+        display: SourceDisplay {
+            ready_bundle_deployments: roll_up.ready_fraction(),
+            state: if updating {
+                busy.into()
+            } else if failure.is_some() {
+                api::State::ErrApplied.to_string()
+            } else {
+                state
+            },
+            message: conditions.get(Condition::READY).map(|ready| ready.message.clone()).unwrap_or_default(),
+            error: failure.is_some(),
+        },
+        conditions,
+        ready_clusters: Some(clusters - roll_up.tally.unready_members),
+        desired_ready_clusters: Some(clusters),
+        summary: roll_up.summary(),
+        resource_counts: roll_up.tally.counts,
+        per_cluster_resource_counts: resources::per_cluster(roll_up.tally),
+        resources: resources::list(index, id, roll_up.tally),
+    }
+}
+
+/// What keeps bundles that were scanned from being deployed.
+fn bundle_failure(index: &Index, id: &Id, entry: &SourceEntry) -> Option<Failure> {
+    let failures = entry.scan.as_ref()?.bundles.keys().filter_map(|name| {
+        let bundle = index.bundles.get(&id.key.sibling(name))?;
+        if !bundle.is_foreign_to(id) {
+            return Some(format!("Bundle {name}: {}", bundle.failure.as_ref()?));
+        }
+        let owner = match index.holder(&id.key.sibling(name)) {
+            Some(holder) if holder == *id => return None,
+            Some(holder) => format!("belongs to {holder}"),
+            None => "was written by hand".into(),
+        };
+        Some(format!("Bundle {name} already exists and {owner}; give one of them another name"))
+    });
+    Some(join(failures)).filter(|message| !message.is_empty()).map(|message| Failure { stage: Stage::Scan, message })
+}

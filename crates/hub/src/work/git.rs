@@ -1,0 +1,149 @@
+//! From a GitRepo to the definitions of its bundles.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use api::{GitRepo, GitRepoSpec};
+use bundle::{Problem, ProblemKind};
+use jiff::Timestamp;
+use serde_json::Value;
+use source::{ChartCredentials, Credentials, Reference};
+
+use super::source::{Findings, Job, Refreshed, at, digest_of, interval};
+use crate::Error;
+use crate::decide::definition::Definition;
+use crate::decide::{after, until};
+use crate::hub::compute;
+use crate::id::Kind;
+use crate::index::Stage;
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(15);
+/// The git Secret of GitRepos that name none.
+const DEFAULT_SECRET: &str = "gitcredential";
+
+/// Credentials, with a digest that tells when they change.
+struct Keyed<T>(T, String);
+
+pub(super) async fn refresh(job: &Job<'_>, repo: &GitRepo) -> Refreshed {
+    let mut repo = GitRepo { metadata: repo.metadata.clone(), spec: repo.spec.clone(), ..GitRepo::default() };
+    job.rules.admit_git_repo(&mut repo.spec).map_err(at(Stage::Accept))?;
+    let spec = &repo.spec;
+    if spec.repo.is_empty() {
+        return Err((Stage::Accept, Error::Invalid("spec.repo is empty; set it to the repository's URL".into())));
+    }
+    let interval = interval(&spec.polling_interval).map_err(at(Stage::Accept))?.unwrap_or(DEFAULT_INTERVAL);
+    let git = git_credentials(job, spec).await.map_err(at(Stage::Accept))?;
+    let charts = chart_credentials(job, spec).await.map_err(at(Stage::Accept))?;
+
+    let (asked, commit) = if spec.disable_polling && job.asked_at.is_none() && !job.progress.polled.is_empty() {
+        (Timestamp::now(), job.progress.polled.clone())
+    } else {
+        poll(job, spec, &git, interval).await.map_err(at(Stage::Fetch))?
+    };
+    job.saw(&commit);
+
+    let origin = job.origin(&[&commit, &spec.service_account]);
+    let inputs = digest_of(&[&origin, &git.1, &charts.1]);
+    if job.needs_scan(&inputs) {
+        let _turn = job.hub.scans.acquire().await;
+        let (sources, pinned) = (job.sources(), Reference::Revision(commit.clone()));
+        let checkout = sources.fetch_git(&spec.repo, &pinned, &git.0).await.map_err(at(Stage::Fetch))?;
+        let (settings, runtime) = (bundle::Settings::from_git_repo(&repo, &commit), tokio::runtime::Handle::current());
+        let scan =
+            move || findings(runtime.block_on(bundle::scan(&checkout.tree, &settings, &sources, &charts.0)), &origin);
+        let mut found = compute(scan).await.map_err(at(Stage::Scan))?;
+        found.errors.iter_mut().take(1).for_each(|first| *first = format!("commit {commit:.7}: {first}"));
+        found.warnings.splice(..0, unsupported(spec));
+        job.record(inputs, &commit, found).await;
+    }
+    // Counting from the shared look keeps the GitRepos that share it in step.
+    Ok((!spec.disable_polling).then(|| until(after(asked, interval), Timestamp::now())))
+}
+
+async fn poll(
+    job: &Job<'_>,
+    spec: &GitRepoSpec,
+    git: &Keyed<Credentials>,
+    interval: Duration,
+) -> Result<(Timestamp, String), Error> {
+    let branch = if spec.branch.is_empty() { "master" } else { &spec.branch };
+    let question = digest_of(&[&*job.id.key.namespace, &spec.repo, branch, &spec.revision, &git.1]);
+    let since = job.asked_at.unwrap_or_else(|| Timestamp::now().checked_sub(interval).unwrap_or(Timestamp::MIN));
+    let (sources, reference) = (job.sources(), Reference::new(branch, &spec.revision));
+    Ok(job.hub.polls.ask(question, since, sources.resolve_git(&spec.repo, &reference, &git.0)).await?)
+}
+
+fn findings(scan: bundle::Scan, origin: &str) -> Findings {
+    let mut found = Findings {
+        complete: scan.is_complete(),
+        errors: scan.all_errors().map(ToString::to_string).collect(),
+        warnings: scan.all_warnings().map(ToString::to_string).collect(),
+        ..Findings::default()
+    };
+    for scanned in scan.bundles {
+        let is_lacking = |problem: &Problem| !matches!(problem.kind, ProblemKind::Quirk | ProblemKind::Suspect);
+        let uses_charts =
+            scanned.result.as_ref().is_ok_and(|bundle| bundle.spec.targets.iter().any(|it| it.options.helm.is_some()));
+        let lacks = scanned.result.is_err()
+            || scanned.should_retry()
+            || (uses_charts && scanned.warnings.iter().any(is_lacking));
+        found.unfetched = found.unfetched.max(lacks.then(|| scanned.should_retry()));
+        let Ok(bundle) = scanned.result else { continue };
+        match Definition::new(bundle, if lacks { "" } else { origin }) {
+            Ok(definition) => drop(found.bundles.insert(scanned.name, Arc::new(definition))),
+            Err(error) => found.errors.push(format!("{}: {error}", scanned.path)),
+        }
+    }
+    found
+}
+
+fn unsupported(spec: &GitRepoSpec) -> Vec<String> {
+    let scans_images = !spec.image_scan_interval.is_empty() || spec.image_scan_commit != Default::default();
+    let notes = [
+        (!spec.oci_registry_secret.is_empty(), "ociRegistrySecret is not supported: bundles are stored in the cluster"),
+        (scans_images, "imageScanInterval and imageScanCommit are not supported: images are not scanned"),
+    ];
+    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.into()).collect()
+}
+
+async fn git_credentials(job: &Job<'_>, spec: &GitRepoSpec) -> Result<Keyed<Credentials>, Error> {
+    let secret = match spec.client_secret_name.as_str() {
+        "" if job.rules.check_git_secret(DEFAULT_SECRET).is_err() => None,
+        "" => job.hub.secret(&job.id.key.sibling(DEFAULT_SECRET), Some(job.id)).await?,
+        name => Some(job.hub.named_secret(job.id, "clientSecretName", name).await?),
+    };
+    let mut credentials = secret.as_deref().map(Credentials::from_git_secret).transpose()?.unwrap_or_default();
+    credentials.ca_bundle = ca_bundle(job, spec).await?;
+    credentials.insecure_skip_verify = spec.insecure_skip_tls_verify;
+    if credentials.ssh_key.is_some() && credentials.known_hosts.is_none() {
+        let shared = job
+            .hub
+            .server
+            .get::<Value>(&Kind::ConfigMap.named(&job.hub.settings.system_namespace, "known-hosts"))
+            .await?;
+        credentials.known_hosts = shared.and_then(|map| Some(map["data"]["known_hosts"].as_str()?.to_owned()));
+    }
+    let digest = digest_of(&(&secret, &credentials.ca_bundle, spec.insecure_skip_tls_verify, &credentials.known_hosts));
+    Ok(Keyed(credentials, digest))
+}
+
+async fn chart_credentials(job: &Job<'_>, spec: &GitRepoSpec) -> Result<Keyed<ChartCredentials>, Error> {
+    let (mut credentials, mut secret) = (ChartCredentials::default(), None);
+    if !spec.helm_secret_name_for_paths.is_empty() {
+        let name = &spec.helm_secret_name_for_paths;
+        let data = secret.insert(job.hub.named_secret(job.id, "helmSecretNameForPaths", name).await?);
+        let missing = || Error::Invalid(format!("the Secret {name} has no key secrets-path.yaml"));
+        credentials = ChartCredentials::from_paths(
+            data.get("secrets-path.yaml").ok_or_else(missing)?,
+            &spec.helm_repo_url_regex,
+        )?;
+    } else if !spec.helm_secret_name.is_empty() {
+        let data = secret.insert(job.hub.named_secret(job.id, "helmSecretName", &spec.helm_secret_name).await?);
+        credentials = ChartCredentials::from_secret(data, &spec.helm_repo_url_regex)?;
+    }
+    Ok(Keyed(credentials.with_ca_bundle(&ca_bundle(job, spec).await?), digest_of(&secret)))
+}
+
+async fn ca_bundle(job: &Job<'_>, spec: &GitRepoSpec) -> Result<Vec<u8>, Error> {
+    if spec.ca_bundle.0.is_empty() { job.shared_ca().await } else { Ok(spec.ca_bundle.0.clone()) }
+}
