@@ -104,7 +104,7 @@ struct Head {
 
 impl Head {
     fn parse(text: &str) -> Result<Self, Fault> {
-        let node = Node::parse(text)?;
+        let node = Node::parse_top(text, 3)?;
         let fields = Fields::of(&node, "a document")?;
         fields.text("apiVersion")?;
         let metadata = fields.fields("metadata")?;

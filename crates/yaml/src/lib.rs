@@ -10,6 +10,7 @@ mod events;
 mod json;
 mod key_order;
 mod node;
+mod quick;
 mod reader;
 mod repair;
 mod scalar;
@@ -29,7 +30,7 @@ use serde_json::Value;
 
 /// Reads the first document, which is `null` when there is none.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    Ok(read(text, Extent::FirstDocument)?.documents.pop().map_or(Value::Null, Node::into_json))
+    Ok(read(text, Extent::FirstDocument)?.first().into_json())
 }
 
 /// Reads every document. An empty one is `null`.

@@ -38,10 +38,12 @@ pub enum Data<'a> {
 impl<'a> Node<'a> {
     /// Reads the first value and, as Helm does, nothing after it: not even text that [`crate::parse`] would refuse.
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        Ok(read(text, Extent::FirstValue)?
-            .documents
-            .pop()
-            .unwrap_or(Self { position: Position::START, data: Data::Null }))
+        Self::parse_top(text, usize::MAX)
+    }
+
+    /// Checks all that [`Self::parse`] does, but saves time by leaving collections below `levels` empty where it can.
+    pub fn parse_top(text: &'a str, levels: usize) -> Result<Self, Error> {
+        Ok(read(text, Extent::FirstValue { levels })?.first())
     }
 
     pub(crate) fn into_owned(self) -> Node<'static> {

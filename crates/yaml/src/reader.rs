@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::events::{AnchorId, Event, Events, Scalar, Typing};
-use crate::{Data, Error, ErrorKind, Node, Position, scalar, text};
+use crate::{Data, Error, ErrorKind, Node, Position, quick, scalar, text};
 
 /// How deeply collections may nest, aliases included.
 pub const MAX_DEPTH: usize = 256;
@@ -20,7 +20,10 @@ const MAX_REREAD_BYTES: usize = 64 << 20;
 /// How much of a text to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extent {
-    FirstValue,
+    /// Collections below this many levels are checked, but may be left empty.
+    FirstValue {
+        levels: usize,
+    },
     /// Also fails if anything but another document follows the value.
     FirstDocument,
     All,
@@ -33,9 +36,34 @@ pub(crate) struct Reading<'a> {
     pub(crate) duplicates: Vec<(String, Position)>,
 }
 
+impl<'a> Reading<'a> {
+    /// The first document, or null.
+    pub(crate) fn first(self) -> Node<'a> {
+        self.documents.into_iter().next().unwrap_or(Node { position: Position::START, data: Data::Null })
+    }
+}
+
 pub(crate) fn read(text: &str, extent: Extent) -> Result<Reading<'_>, Error> {
     text::check_characters(text)?;
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+    let documents = match extent {
+        Extent::FirstValue { levels } => quick::documents(text, levels),
+        Extent::FirstDocument | Extent::All => quick::documents(text, usize::MAX),
+        Extent::AllNotingDuplicates => None,
+    };
+    documents.map_or_else(|| read_slowly(text, extent), |documents| Ok(Reading { documents, duplicates: Vec::new() }))
+}
+
+/// Reads a part of a text that is one value, as if it stood `depth` levels deep.
+pub(crate) fn fragment(text: &str, depth: usize) -> Option<Data<'_>> {
+    let mut reader = Reader::new(text, Extent::FirstDocument);
+    reader.events.next().ok()?;
+    let (event, position) = reader.events.next().ok()?;
+    let value = reader.value(event, position, depth).ok()?;
+    matches!(reader.events.next(), Ok((Event::End, _))).then_some(value.data)
+}
+
+pub(crate) fn read_slowly(text: &str, extent: Extent) -> Result<Reading<'_>, Error> {
     let (mut error, mut repaired) = match Reader::attempt(text, extent) {
         Ok(reading) => return Ok(reading),
         Err(failure) => failure,
@@ -61,11 +89,19 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
+    fn new(text: &'a str, extent: Extent) -> Self {
+        Self {
+            events: Events::new(text),
+            extent,
+            anchors: BTreeMap::new(),
+            copied_bytes: 0,
+            reading: Reading::default(),
+        }
+    }
+
     /// An error comes with the repaired text, if there is a repair for it.
     fn attempt(text: &'a str, extent: Extent) -> Result<Reading<'a>, (Error, Option<String>)> {
-        let events = Events::new(text);
-        let mut reader =
-            Self { events, extent, anchors: BTreeMap::new(), copied_bytes: 0, reading: Reading::default() };
+        let mut reader = Self::new(text, extent);
         match reader.documents() {
             Ok(()) => Ok(reader.reading),
             Err(error) => Err((error, reader.events.repair.and_then(|repair| repair.apply(text)))),
@@ -78,7 +114,7 @@ impl<'a> Reader<'a> {
             let document = self.value(event, position, 0)?;
             self.reading.documents.push(document);
             match self.extent {
-                Extent::FirstValue => break,
+                Extent::FirstValue { .. } => break,
                 Extent::FirstDocument => return self.events.next().map(drop),
                 Extent::All | Extent::AllNotingDuplicates => {}
             }
@@ -160,7 +196,7 @@ fn is_merge_key(scalar: &Scalar) -> bool {
         }
 }
 
-fn key(data: Data<'_>) -> Option<Cow<'_, str>> {
+pub(crate) fn key(data: Data<'_>) -> Option<Cow<'_, str>> {
     match data {
         Data::String(text) => Some(text),
         Data::Uint(_) => None,
