@@ -166,6 +166,11 @@ impl Subscription {
         }
     }
 
+    /// What [`Observation::as_of`] would be now.
+    pub fn as_of(&self) -> Option<Timestamp> {
+        self.watches.registry().observe(&self.targets, self.ticket)?.as_of
+    }
+
     /// Returns when an observation may differ from the last, other than in its time. Cancel-safe.
     pub async fn changed(&self) {
         self.changed.notified().await;

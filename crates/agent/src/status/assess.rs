@@ -1,0 +1,140 @@
+//! From a release and what was seen of its objects to a bundle's state. No I/O.
+
+use std::collections::BTreeMap;
+
+use api::ObjectRef;
+use health::{Readiness, Rules, Seen, Target};
+use release::{Expected, Inspection, Note, ObjectKey, Release, Revision, Status};
+
+use super::diagnosis::{APPLY_FAILED, APPLYING, REMOVING};
+use super::{BundleStatus, Diagnosis, Health, HeldObject, ObjectStatus, State};
+use crate::Context;
+
+/// A release, as far as its status depends on it.
+pub(super) struct Subject {
+    /// All that is known without looking at the cluster.
+    pub(super) blank: BundleStatus,
+    pub(super) keys: BTreeMap<Target, ObjectKey>,
+    head: Option<Revision>,
+    expected: Expected,
+    rules: Rules,
+}
+
+impl Subject {
+    pub(super) fn new(release: &Release, expected: Expected) -> Self {
+        let context = Context::of(release).unwrap_or_default();
+        let mut warnings = expected.warnings().to_vec();
+        let rules = Rules::new(&context.health).unwrap_or_else(|error| {
+            warnings.push(format!("the health rules are not in force: {error}"));
+            Rules::default()
+        });
+        let held = release.held().into_iter();
+        let head = release.head();
+        let blank = BundleStatus {
+            name: context.bundle,
+            namespace: release.id().namespace.clone(),
+            cluster: context.cluster,
+            repo: context.repo,
+            commit: context.commit,
+            release: release.id().to_string(),
+            revision: head.as_ref().map(|head| head.number),
+            held: held
+                .map(|held| HeldObject { object: held.key.to_string(), reason: held.reason.to_string() })
+                .collect(),
+            warnings,
+            ..BundleStatus::default()
+        };
+        let keys = expected.objects().map(|(key, api_version)| {
+            let ObjectKey { kind, namespace, name, .. } = key.clone();
+            (Target { api_version: api_version.into(), kind, namespace, name }, key.clone())
+        });
+        Self { blank, keys: keys.collect(), head, expected, rules }
+    }
+
+    /// Judges one object.
+    pub(super) fn judge(&self, target: &Target, key: &ObjectKey, seen: &Seen) -> ObjectStatus {
+        let Target { api_version, kind, namespace, name } = target.clone();
+        let object = ObjectRef { api_version, kind, namespace, name };
+        let with =
+            |health, message: &str| ObjectStatus { object, health, message: message.into(), ..Default::default() };
+        let live = match seen {
+            Seen::Absent => None,
+            Seen::Unreadable(problem) => return with(Health::Unknown, problem),
+            Seen::Present(live) => match live.parse() {
+                None => return with(Health::Unknown, "it is nested too deeply"),
+                live => live,
+            },
+        };
+        let (live, notes) = match (self.expected.inspect(key, live.as_ref()), live) {
+            (Inspection::Present(notes), Some(live)) => (live, notes),
+            (Inspection::Excused, _) => return with(Health::Ready, "absent, as diff.comparePatches allows"),
+            (Inspection::NotOurs(Some(owner)), _) => {
+                return with(Health::NotOwned, &format!("it belongs to release {owner}"));
+            }
+            (Inspection::NotOurs(None), _) => return with(Health::NotOwned, "it has lost the marks of its release"),
+            (Inspection::Missing | Inspection::Present(_), _) => return with(Health::Missing, ""),
+        };
+        let mut status = match self.rules.readiness(&live) {
+            Readiness::Ready => with(Health::Ready, ""),
+            Readiness::Progressing(message) => with(Health::Progressing, &message),
+            Readiness::Failed(message) => with(Health::Failed, &message),
+        };
+        for note in notes {
+            match note {
+                Note::Drifted(field) => status.drifted.push(field.into()),
+                Note::Contested(field) => status.contested.push(field.into()),
+                Note::Delegated(field) => status.delegated.push(field.into()),
+                Note::Taken(_) | Note::Restored(_) | Note::Adopted(_) | Note::Warning(_) => {}
+            }
+        }
+        status
+    }
+
+    /// Adds the objects up. `unready` has a diagnosis for each that is not ready.
+    pub(super) fn conclude(&self, objects: Vec<ObjectStatus>, unready: Vec<Diagnosis>) -> BundleStatus {
+        let unapplied = |state, reason, message: &str| Some((state, Diagnosis::unapplied(reason, message)));
+        let unapplied = match self.head.as_ref().map(|head| (head.status, &head.description)) {
+            Some((Status::Deployed | Status::Superseded, _)) => None,
+            Some((Status::Failed, description)) => unapplied(State::ErrApplied, APPLY_FAILED, description),
+            Some((Status::Unknown, _)) => unapplied(State::ErrApplied, APPLY_FAILED, "the release's record is damaged"),
+            Some((Status::Uninstalling, _)) => unapplied(State::WaitApplied, REMOVING, "the bundle is being removed"),
+            Some((Status::Uninstalled, _)) => {
+                let removed = Diagnosis::new("Removed", "the bundle itself has been removed", "Nothing.");
+                let mut causes = held_causes(&self.blank);
+                causes.push(removed);
+                return self.blank.clone().because(State::WaitApplied, causes);
+            }
+            Some((Status::PendingInstall | Status::PendingUpgrade | Status::PendingRollback, _)) | None => {
+                unapplied(State::WaitApplied, APPLYING, "the revision is being applied")
+            }
+        };
+        add_up(BundleStatus { objects, ..self.blank.clone() }, unapplied, unready)
+    }
+}
+
+/// Takes the first state that holds, as Fleet does, and lists every cause.
+pub(super) fn add_up(
+    status: BundleStatus,
+    unapplied: Option<(State, Diagnosis)>,
+    unready: Vec<Diagnosis>,
+) -> BundleStatus {
+    let (state, mut causes) = match unapplied {
+        // What differs from a revision that is not applied has not drifted.
+        Some((state, cause)) => (state, std::iter::once(cause).chain(unready).collect()),
+        None => {
+            let changes: Vec<_> = status.objects.iter().flat_map(Diagnosis::of_changes).collect();
+            let state = match (unready.is_empty(), changes.is_empty()) {
+                (false, _) => State::NotReady,
+                (true, false) => State::Modified,
+                (true, true) => State::Ready,
+            };
+            (state, [unready, changes].concat())
+        }
+    };
+    causes.extend(held_causes(&status));
+    status.because(state, causes)
+}
+
+fn held_causes(status: &BundleStatus) -> Vec<Diagnosis> {
+    status.held.iter().map(|held| Diagnosis::held(&status.name, held)).collect()
+}

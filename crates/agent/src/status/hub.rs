@@ -1,0 +1,212 @@
+//! What a hub's resources say of its bundles on every cluster. No I/O.
+
+use std::collections::BTreeMap;
+
+use api::{Bundle, BundleDeployment, Cluster, Condition, Conditions, GitRepo, ObjectMeta, labels};
+use jiff::Timestamp;
+
+use super::assess::add_up;
+use super::diagnosis::{APPLY_FAILED, APPLYING, REMOVING};
+use super::model::key_of;
+use super::report::{DELEGATED, WARNING, read_objects};
+use super::{BundleStatus, Diagnosis, HeldObject, SourceProblem, State};
+use crate::Context;
+
+/// A hub's resources. All empty for a cluster that is no hub.
+#[derive(Default)]
+pub(super) struct HubView {
+    pub(super) repos: Vec<GitRepo>,
+    pub(super) bundles: Vec<Bundle>,
+    pub(super) deployments: Vec<BundleDeployment>,
+    pub(super) clusters: Vec<Cluster>,
+}
+
+fn id(metadata: &ObjectMeta) -> (&str, &str) {
+    (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+}
+
+impl HubView {
+    /// One status for each deployment, and for each cluster or Bundle that is still without one.
+    pub(super) fn statuses(&self, now: Timestamp) -> Vec<BundleStatus> {
+        let clusters: BTreeMap<_, _> = self.clusters.iter().map(|cluster| (id(&cluster.metadata), cluster)).collect();
+        let mut by_bundle = BTreeMap::<_, BTreeMap<String, BundleStatus>>::new();
+        for deployment in &self.deployments {
+            let place = (deployment.label(labels::CLUSTER_NAMESPACE), deployment.label(labels::CLUSTER));
+            let status = of_deployment(deployment, clusters.get(&place).copied(), now);
+            let bundle = (deployment.label(labels::BUNDLE_NAMESPACE), id(&deployment.metadata).1);
+            by_bundle.entry(bundle).or_default().insert(format!("{}/{}", place.0, place.1), status);
+        }
+        for bundle in &self.bundles {
+            add_undeployed(bundle, by_bundle.entry(id(&bundle.metadata)).or_default(), now);
+        }
+        by_bundle.into_values().flat_map(BTreeMap::into_values).collect()
+    }
+
+    /// The repositories whose newest commit has not become bundles.
+    pub(super) fn problems(&self) -> impl Iterator<Item = SourceProblem> {
+        self.repos.iter().filter_map(|repo| {
+            let failure =
+                repo.status.deployments.conditions.0.iter().find(|condition| match condition.kind.as_str() {
+                    "Stalled" => condition.holds(),
+                    "Accepted" | "GitPolling" => condition.status == "False",
+                    _ => false,
+                })?;
+            let (namespace, name) = id(&repo.metadata);
+            Some(SourceProblem { repo: name.into(), namespace: namespace.into(), message: failure.message.clone() })
+        })
+    }
+
+    /// Whether a release is shown through its BundleDeployment.
+    pub(super) fn covers(&self, context: &Context) -> bool {
+        self.deployments.iter().any(|it| id(&it.metadata) == (&context.hub_namespace, &context.bundle))
+    }
+
+    /// Whether it is this hub that deployed a release.
+    pub(super) fn deployed(&self, context: &Context) -> bool {
+        context.is_from_hub() && self.clusters.iter().any(|cluster| cluster.status.namespace == context.hub_namespace)
+    }
+}
+
+/// Adds what only the Bundle knows: the clusters for which the hub could not, or did not yet, write a deployment.
+fn add_undeployed(bundle: &Bundle, statuses: &mut BTreeMap<String, BundleStatus>, now: Timestamp) {
+    let (namespace, name) = id(&bundle.metadata);
+    let blank = |cluster: &str| BundleStatus {
+        name: name.into(),
+        namespace: namespace.into(),
+        cluster: cluster.rsplit('/').next().unwrap_or_default().into(),
+        repo: labels::get(&bundle.metadata, labels::REPO_NAME).into(),
+        commit: labels::get(&bundle.metadata, labels::COMMIT).into(),
+        observed_at: Timestamp::from_second(now.as_second()).ok(),
+        ..BundleStatus::default()
+    };
+    let pending = |message: &str| {
+        let message = if message.is_empty() { "the hub has not yet given it to a cluster" } else { message };
+        vec![Diagnosis::new("Pending", message, "Check that the hub is running, and that the rollout is not held up.")]
+    };
+    for entry in &bundle.status.summary.non_ready_resources {
+        let shown = statuses.get(&entry.name).map(|status| status.state);
+        let status = match entry.bundle_state.parse() {
+            Ok(api::State::ErrApplied) if shown < Some(State::WaitApplied) => {
+                blank(&entry.name).because(State::ErrApplied, vec![Diagnosis::unapplied(APPLY_FAILED, &entry.message)])
+            }
+            Ok(api::State::Pending) if shown.is_none() => {
+                blank(&entry.name).because(State::Pending, pending(&entry.message))
+            }
+            _ => continue,
+        };
+        statuses.insert(entry.name.clone(), status);
+    }
+    let ready = bundle.status.conditions.get(Condition::READY);
+    if let Some(stalled) = ready.filter(|ready| ready.reason == "Stalled") {
+        let cause = Diagnosis::unapplied(APPLY_FAILED, &stalled.message);
+        statuses.insert(String::new(), blank("").because(State::ErrApplied, vec![cause]));
+    }
+    if statuses.is_empty() {
+        let status = match ready {
+            Some(ready) if ready.holds() => {
+                let advice = "If it should run somewhere, compare its targets with the clusters' labels.";
+                blank("").because(State::Ready, vec![Diagnosis::new("NoTargets", "it targets no cluster", advice)])
+            }
+            ready => blank("").because(State::Pending, pending(ready.map_or("", |ready| &ready.message))),
+        };
+        statuses.insert(String::new(), status);
+    }
+}
+
+pub(super) fn of_deployment(deployment: &BundleDeployment, cluster: Option<&Cluster>, now: Timestamp) -> BundleStatus {
+    let (spec, reported) = (&deployment.spec, &deployment.status);
+    let is_applied = reported.applied_deployment_id == spec.deployment_id;
+    let (release, revision) = reported.release.rsplit_once(':').unwrap_or_default();
+    let observed_at = cluster.and_then(|cluster| cluster.status.agent.last_seen.as_ref()).map(|time| time.0);
+    let status = BundleStatus {
+        name: id(&deployment.metadata).1.into(),
+        namespace: deployment.label(labels::BUNDLE_NAMESPACE).into(),
+        cluster: deployment.label(labels::CLUSTER).into(),
+        repo: deployment.label(labels::REPO_NAME).into(),
+        commit: deployment.label(labels::COMMIT).into(),
+        release: release.into(),
+        // The release's revision is that of an earlier commit until this one is applied.
+        revision: revision.parse().ok().filter(|_| is_applied),
+        observed_at,
+        ..BundleStatus::default()
+    };
+    if observed_at.is_none() || cluster.is_some_and(|cluster| cluster.is_offline(now)) {
+        let connected = cluster.and_then(|cluster| cluster.status.conditions.failing(Condition::CONNECTED));
+        // The hub's own words, before the first colon, repeat the time.
+        let detail =
+            connected.and_then(|it| it.message.split_once(": ")).map_or("its heartbeat has stopped", |it| it.1);
+        return status.unseen(Diagnosis::offline(observed_at, detail));
+    }
+    if let Some(blind) = reported.conditions.failing(Condition::MONITORED) {
+        let observed_at = blind.last_transition_time.parse().ok();
+        let cause = Diagnosis { cause: blind.message.clone(), ..Diagnosis::offline(None, "") };
+        return BundleStatus { observed_at, ..status }.unseen(cause);
+    }
+    let (objects, unready) = read_objects(reported);
+    let held = deployment
+        .held()
+        .map(|object| HeldObject { object: key_of(object).to_string(), reason: "deleting it may delete data".into() });
+    let warnings = [WARNING, DELEGATED].into_iter().flat_map(|kind| lines(&reported.conditions, kind)).collect();
+    let status = BundleStatus { objects, held: held.collect(), warnings, ..status };
+    if !is_applied || deployment.removal().is_some() {
+        return add_up(status, Some(unapplied(deployment)), unready);
+    }
+    let mut status = add_up(status, None, unready);
+    let state = State::from(deployment.state());
+    let mut causes = std::mem::take(&mut status.causes);
+    if let Some(held_back) = held_back(deployment) {
+        causes.insert(if state == State::OutOfSync { 0 } else { causes.len() }, held_back);
+    }
+    // The agent may know of more than its lists of objects tell, such as a repair that fails.
+    let is_untold = |ready: &&Condition| causes.iter().all(|cause| cause.reason != ready.reason);
+    if let Some(untold) = reported.conditions.failing(Condition::READY).filter(is_untold) {
+        causes.insert(0, from_condition(Some(untold)));
+    }
+    status.because(state, causes)
+}
+
+fn unapplied(deployment: &BundleDeployment) -> (State, Diagnosis) {
+    let conditions = &deployment.status.conditions;
+    let failure = conditions.failing(Condition::DEPLOYED);
+    let state = if failure.is_some() { deployment.state().into() } else { State::WaitApplied };
+    let cause = match (deployment.removal(), failure) {
+        (Some(order), None) => {
+            Diagnosis::unapplied(REMOVING, &format!("the bundle is being removed: {}", order.reason))
+        }
+        (Some(_), Some(_)) => from_condition(failure),
+        (None, _) => pause(deployment, "the revision is not applied").unwrap_or_else(|| from_condition(failure)),
+    };
+    (state.max(State::WaitApplied), cause)
+}
+
+fn from_condition(condition: Option<&Condition>) -> Diagnosis {
+    match condition.filter(|condition| !condition.message.is_empty()) {
+        Some(condition) => Diagnosis::unapplied(&condition.reason, &condition.message),
+        None => Diagnosis::unapplied(APPLYING, "the cluster has not yet reported on this revision"),
+    }
+}
+
+/// Why a newer revision, or any that comes, does not reach the cluster.
+fn held_back(deployment: &BundleDeployment) -> Option<Diagnosis> {
+    let spec = &deployment.spec;
+    if spec.staged_deployment_id.is_empty() || spec.staged_deployment_id == spec.deployment_id {
+        return pause(deployment, "nothing is changed on the cluster");
+    }
+    pause(deployment, "a newer revision waits").or_else(|| {
+        let advice = "Other clusters come first. Look at those of this bundle that are not Ready.";
+        Some(Diagnosis::new("RolloutWaiting", "a newer revision waits for its turn in the rollout", advice))
+    })
+}
+
+fn pause(deployment: &BundleDeployment, effect: &str) -> Option<Diagnosis> {
+    if deployment.spec.paused {
+        let advice = "Clear `paused` on the GitRepo, the Bundle or the Cluster, whichever has it.";
+        return Some(Diagnosis::new("Paused", format!("it is paused, so {effect}"), advice));
+    }
+    let cause = format!("the cluster's Schedule is closed, so {effect}");
+    deployment.spec.off_schedule.then(|| Diagnosis::new("OffSchedule", cause, "Wait for the Schedule to open."))
+}
+
+fn lines<'a>(conditions: &'a Conditions, kind: &str) -> impl Iterator<Item = String> + use<'a> {
+    conditions.get(kind).into_iter().flat_map(|condition| condition.message.lines()).map(String::from)
+}

@@ -1,0 +1,224 @@
+//! What is said of a bundle. These types are also the JSON that `status` and `why` print.
+
+use std::fmt;
+
+use api::ObjectRef;
+use jiff::Timestamp;
+use release::{Field, ObjectKey};
+use serde::{Deserialize, Serialize};
+
+use super::Diagnosis;
+
+/// Fleet's states in Fleet's order, the worst last, and one more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum State {
+    /// Applied, ready and unchanged.
+    Ready,
+    /// Applied, but an object is not ready.
+    NotReady,
+    /// The hub has not yet given it to the cluster.
+    Pending,
+    /// A newer revision is held back.
+    OutOfSync,
+    /// The cluster has drifted.
+    Modified,
+    /// The revision has not been applied yet.
+    WaitApplied,
+    /// The revision could not be applied.
+    ErrApplied,
+    /// The cluster cannot be seen.
+    #[default]
+    Unknown,
+}
+
+impl From<api::State> for State {
+    fn from(state: api::State) -> Self {
+        match state {
+            api::State::Ready => Self::Ready,
+            api::State::NotReady => Self::NotReady,
+            api::State::Pending => Self::Pending,
+            api::State::OutOfSync => Self::OutOfSync,
+            api::State::Modified => Self::Modified,
+            api::State::WaitApplied => Self::WaitApplied,
+            api::State::ErrApplied => Self::ErrApplied,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+/// One bundle on one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BundleStatus {
+    /// The bundle's name.
+    pub name: String,
+    /// The Bundle's namespace on a hub; otherwise the release's.
+    pub namespace: String,
+    /// The cluster's name. Empty for a Bundle that has no cluster.
+    pub cluster: String,
+    /// The GitRepo's name, or `--name`.
+    pub repo: String,
+    /// The state.
+    pub state: State,
+    /// The first cause, in one word.
+    pub reason: String,
+    /// The causes, in one line. It stays the same while they do.
+    pub message: String,
+    /// The commit that the state concerns; empty for a directory.
+    pub commit: String,
+    /// The Helm release, as `namespace/name`.
+    pub release: String,
+    /// The release's revision that the state concerns.
+    pub revision: Option<u32>,
+    /// When the cluster last confirmed the state.
+    pub observed_at: Option<Timestamp>,
+    /// Why it is in this state, the weightiest first.
+    pub causes: Vec<Diagnosis>,
+    /// The release's objects. Empty while the cluster cannot be seen.
+    pub objects: Vec<ObjectStatus>,
+    /// Objects that git no longer wants, and that wait for approval.
+    pub held: Vec<HeldObject>,
+    /// What the author should know, though it changes no state.
+    pub warnings: Vec<String>,
+}
+
+/// One object of a bundle.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ObjectStatus {
+    /// Which.
+    #[serde(flatten)]
+    pub object: ObjectRef,
+    /// Whether it is there and ready.
+    pub health: Health,
+    /// What is lacking.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// Fields that differ from git.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drifted: Vec<FieldStatus>,
+    /// Fields that differ from git, and that are no longer restored.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub contested: Vec<FieldStatus>,
+    /// Fields that are the cluster's to fill in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub delegated: Vec<FieldStatus>,
+}
+
+/// Whether an object is there and ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub enum Health {
+    /// It is.
+    #[default]
+    Ready,
+    /// It is not ready yet.
+    Progressing,
+    /// Its controller reports a failure.
+    Failed,
+    /// It does not exist.
+    Missing,
+    /// An object of its name exists, and is not this bundle's.
+    NotOwned,
+    /// It cannot be read.
+    Unknown,
+}
+
+/// A field, and who last wrote it. Never its value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldStatus {
+    /// For people.
+    pub path: String,
+    /// For fleet.yaml.
+    pub pointer: String,
+    /// Its holder. Kubernetes does not record who removed a field.
+    pub manager: Option<String>,
+    /// When that manager last wrote to the object.
+    pub time: Option<Timestamp>,
+}
+
+/// An object that waits for approval.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct HeldObject {
+    /// Which, as `Kind namespace/name`.
+    pub object: String,
+    /// What its deletion would cost.
+    pub reason: String,
+}
+
+impl BundleStatus {
+    /// Whether it is applied and its objects are ready. As in Fleet, drift does not count against that.
+    pub fn is_ready(&self) -> bool {
+        matches!(self.state, State::Ready | State::Modified | State::OutOfSync)
+    }
+
+    /// Whether an object's controller reports a failure.
+    pub fn has_failed(&self) -> bool {
+        self.objects.iter().any(|object| object.health == Health::Failed)
+    }
+
+    /// Whether applying the revision again would restore something.
+    pub fn needs_repair(&self) -> bool {
+        self.objects.iter().any(|object| object.health == Health::Missing || !object.drifted.is_empty())
+    }
+
+    /// Whether the two differ in their time at most.
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        *self == Self { observed_at: self.observed_at, ..other.clone() }
+    }
+
+    /// Sets the state and its causes, and from those the reason and the message.
+    pub(super) fn because(mut self, state: State, causes: Vec<Diagnosis>) -> Self {
+        const IN_MESSAGE: usize = 3;
+        let mut parts: Vec<_> = causes.iter().take(IN_MESSAGE).map(Diagnosis::headline).collect();
+        parts.extend((causes.len() > IN_MESSAGE).then(|| format!("and {} more", causes.len() - IN_MESSAGE)));
+        self.reason = causes.first().map(|first| first.reason.clone()).unwrap_or_default();
+        Self { state, message: parts.join("; "), causes, ..self }
+    }
+
+    /// The same bundle on a cluster that cannot be seen. Nothing that was known of its objects is passed on.
+    pub(super) fn unseen(self, cause: Diagnosis) -> Self {
+        Self { objects: Vec::new(), held: Vec::new(), warnings: Vec::new(), ..self }
+            .because(State::Unknown, vec![cause])
+    }
+}
+
+impl ObjectStatus {
+    /// Whether it keeps its bundle from being ready.
+    pub fn is_unready(&self) -> bool {
+        matches!(self.health, Health::Progressing | Health::Failed | Health::Unknown)
+    }
+
+    /// Whether it differs from git.
+    pub fn is_modified(&self) -> bool {
+        matches!(self.health, Health::Missing | Health::NotOwned)
+            || !self.drifted.is_empty()
+            || !self.contested.is_empty()
+    }
+
+    /// The fields that are left to the cluster, one sentence each.
+    pub fn delegations(&self) -> impl Iterator<Item = String> {
+        let note = |field: &FieldStatus| release::Note::Delegated(field.clone().into());
+        self.delegated.iter().map(move |field| format!("{}: {}", key_of(&self.object), note(field)))
+    }
+}
+
+pub(super) fn key_of(object: &ObjectRef) -> ObjectKey {
+    let ObjectRef { api_version, kind, namespace, name } = object.clone();
+    ObjectKey { group: api_version.split_once('/').map_or("", |(group, _)| group).into(), kind, namespace, name }
+}
+
+impl From<Field> for FieldStatus {
+    fn from(Field { path, pointer, manager, time }: Field) -> Self {
+        Self { path, pointer, manager, time }
+    }
+}
+
+impl From<FieldStatus> for Field {
+    fn from(FieldStatus { path, pointer, manager, time }: FieldStatus) -> Self {
+        Self { path, pointer, manager, time }
+    }
+}

@@ -1,0 +1,172 @@
+//! A bundle's status in the fields of a BundleDeployment, and back. Fleet's schema leaves no room for fields of our own.
+
+use api::store::{from_versioned, to_versioned};
+use api::{
+    Condition, Conditions, DeployedObject, DeploymentStatus, ModifiedStatus, NonReadyStatus, ObjectSummary,
+    ResourceCounts,
+};
+use health::Link;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::diagnosis::NOT_READY;
+use super::observer::MAX_EXPLAINED;
+use super::{BundleStatus, Diagnosis, FieldStatus, Health, ObjectStatus, State};
+
+/// Conditions that are present only while they have something to list, one item a line.
+pub(super) const DELEGATED: &str = "Delegated";
+pub(super) const WARNING: &str = "Warning";
+const MAX_LINES: usize = 20;
+const MAX_FIELDS: usize = 20;
+const ADVICE: &str = "What to do: ";
+
+/// Stands where Fleet puts a patch, which would show values.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Changes {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    drifted: Vec<FieldStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    contested: Vec<FieldStatus>,
+}
+
+impl BundleStatus {
+    /// Sets all that a BundleDeployment says about its objects. It stays equal unless this status says something new.
+    pub fn report(&self, status: &mut DeploymentStatus, now: Timestamp) {
+        let is_seen = self.state != State::Unknown;
+        let conditions = &mut status.conditions;
+        let mut set = |kind, holds| {
+            let (reason, message) = if holds { ("", "") } else { (self.reason.as_str(), self.message.as_str()) };
+            conditions.set(kind, holds, reason, message, now);
+        };
+        set(Condition::READY, self.state == State::Ready);
+        set(Condition::MONITORED, is_seen);
+        list(conditions, DELEGATED, self.objects.iter().flat_map(ObjectStatus::delegations), now);
+        list(conditions, WARNING, self.warnings.iter().cloned(), now);
+
+        status.release = self.revision.map(|revision| format!("{}:{revision}", self.release)).unwrap_or_default();
+        status.ready = self.is_ready();
+        let mut unready = self.non_ready_entries();
+        let mut modified = self.objects.iter().filter(|object| object.is_modified()).map(modified_entry);
+        status.non_ready_status = unready.by_ref().take(MAX_EXPLAINED).collect();
+        status.modified_status = modified.by_ref().take(MAX_EXPLAINED).collect();
+        status.incomplete_state = unready.next().is_some() || modified.next().is_some();
+        status.non_modified = status.modified_status.is_empty();
+        if is_seen {
+            let objects = self.objects.iter().map(|status| status.object.clone());
+            status.resources = objects.map(|object| DeployedObject { object, created_at: None }).collect();
+        }
+        status.resource_counts = self.counts(status.resources.len());
+    }
+
+    /// The message of each is its cause, then its chain, then the advice.
+    fn non_ready_entries(&self) -> impl Iterator<Item = NonReadyStatus> {
+        self.objects_by_cause().map(|(status, diagnosis)| {
+            let chain = diagnosis.chain.iter().map(|link| format!("{}: {}", link.subject, link.finding));
+            let advice = format!("{ADVICE}{}", diagnosis.advice);
+            let summary = ObjectSummary {
+                state: diagnosis.reason.clone(),
+                error: status.health == Health::Failed,
+                transitioning: status.health == Health::Progressing,
+                message: std::iter::once(diagnosis.cause.clone()).chain(chain).chain([advice]).collect(),
+            };
+            NonReadyStatus { object: status.object.clone(), uid: String::new(), summary }
+        })
+    }
+
+    /// The objects that are not ready, each with its diagnosis. Those come before any about drift.
+    fn objects_by_cause(&self) -> impl Iterator<Item = (&ObjectStatus, &Diagnosis)> {
+        let unready: Vec<_> = self.objects.iter().filter(|status| status.is_unready()).collect();
+        let count = unready.len();
+        let paired = self.causes.iter().filter_map(move |diagnosis| {
+            Some((*unready.iter().find(|status| Some(&status.object) == diagnosis.object.as_ref())?, diagnosis))
+        });
+        paired.take(count)
+    }
+
+    fn counts(&self, total: usize) -> ResourceCounts {
+        let desired_ready = i64::try_from(total).unwrap_or(i64::MAX);
+        let unknown = if self.state == State::Unknown { desired_ready } else { 0 };
+        let mut counts = ResourceCounts { desired_ready, unknown, ..ResourceCounts::default() };
+        for object in &self.objects {
+            *match object.health {
+                Health::Progressing | Health::Failed => &mut counts.not_ready,
+                Health::Missing | Health::NotOwned => &mut counts.missing,
+                Health::Unknown => &mut counts.unknown,
+                Health::Ready if object.is_modified() => &mut counts.modified,
+                Health::Ready => &mut counts.ready,
+            } += 1;
+        }
+        counts
+    }
+}
+
+fn list(conditions: &mut Conditions, kind: &str, items: impl Iterator<Item = String>, now: Timestamp) {
+    let mut lines: Vec<_> = items.collect();
+    let more = lines.len().saturating_sub(MAX_LINES);
+    lines.truncate(MAX_LINES);
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    if lines.is_empty() {
+        conditions.remove(kind);
+    } else {
+        conditions.set(kind, true, "", &lines.join("\n"), now);
+    }
+}
+
+fn modified_entry(status: &ObjectStatus) -> ModifiedStatus {
+    let missing = matches!(status.health, Health::Missing | Health::NotOwned);
+    let first = |fields: &[FieldStatus]| fields.iter().take(MAX_FIELDS).cloned().collect();
+    let changes = Changes { drifted: first(&status.drifted), contested: first(&status.contested) };
+    let patch = if missing { String::new() } else { to_versioned(&changes) };
+    ModifiedStatus {
+        object: status.object.clone(),
+        missing,
+        exist: status.health == Health::NotOwned,
+        delete: false,
+        patch,
+    }
+}
+
+/// The objects that a BundleDeployment reports, and the diagnoses of those that are not ready.
+pub(super) fn read_objects(status: &DeploymentStatus) -> (Vec<ObjectStatus>, Vec<Diagnosis>) {
+    // Where a list was cut short, an object that is in none of them may or may not be ready.
+    let health = if status.incomplete_state { Health::Unknown } else { Health::Ready };
+    let objects = status.resources.iter().map(|deployed| {
+        let mut object = ObjectStatus { object: deployed.object.clone(), health, ..ObjectStatus::default() };
+        if let Some(entry) = status.modified_status.iter().find(|entry| entry.object == object.object && !entry.delete)
+        {
+            let changes: Changes = from_versioned(entry.patch.as_bytes()).unwrap_or_default();
+            (object.drifted, object.contested) = (changes.drifted, changes.contested);
+            match (entry.missing, entry.exist) {
+                (true, true) => (object.health, object.message) = (Health::NotOwned, "it is not this release's".into()),
+                (true, false) => object.health = Health::Missing,
+                (false, _) => {}
+            }
+        }
+        if let Some(NonReadyStatus { summary, .. }) =
+            status.non_ready_status.iter().find(|it| it.object == object.object)
+        {
+            object.health = match (summary.error, summary.transitioning) {
+                (true, _) => Health::Failed,
+                (false, true) => Health::Progressing,
+                (false, false) => Health::Unknown,
+            };
+            object.message = summary.message.first().cloned().unwrap_or_default();
+        }
+        object
+    });
+    (objects.collect(), status.non_ready_status.iter().map(read_diagnosis).collect())
+}
+
+fn read_diagnosis(NonReadyStatus { object, summary, .. }: &NonReadyStatus) -> Diagnosis {
+    let object = Some(object.clone());
+    if let [cause, chain @ .., last] = &summary.message[..]
+        && let Some(advice) = last.strip_prefix(ADVICE)
+    {
+        let chain =
+            chain.iter().filter_map(|line| line.split_once(": ")).map(|(subject, finding)| Link::new(subject, finding));
+        return Diagnosis { object, chain: chain.collect(), ..Diagnosis::new(&summary.state, cause, advice) };
+    }
+    // Fleet's agent wrote it.
+    Diagnosis { object, ..Diagnosis::new(NOT_READY, summary.message.join("; "), "Look at it with kubectl describe.") }
+}

@@ -1,0 +1,193 @@
+//! Every bundle that a cluster knows of: its own releases and, if it is a hub, its Bundles on all clusters.
+
+use std::cmp::Reverse;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use kube::core::Status;
+use release::{Cluster, Release};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::hub::HubView;
+use super::{BundleStatus, Observer};
+use crate::Context;
+use crate::context::{ANY_BUNDLE, bundle_selector, repo_selector};
+
+const PARALLEL_RELEASES: usize = 4;
+const PAGE_SIZE: u32 = 500;
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// Narrows a survey.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// The GitRepo's name, or `--name`.
+    pub repo: Option<String>,
+    /// The bundle's name.
+    pub bundle: Option<String>,
+    /// The cluster's name.
+    pub cluster: Option<String>,
+    /// The Bundle's namespace on a hub; otherwise the release's.
+    pub namespace: Option<String>,
+}
+
+/// The states of many bundles.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Survey {
+    /// The worst first.
+    pub bundles: Vec<BundleStatus>,
+    /// Repositories whose newest commit has not become bundles, whatever the state of the bundles they have.
+    pub problems: Vec<SourceProblem>,
+}
+
+/// A GitRepo that fails.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SourceProblem {
+    /// Its name.
+    pub repo: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// How it fails.
+    pub message: String,
+}
+
+/// Why there is no survey.
+#[derive(Debug, thiserror::Error)]
+pub enum SurveyError {
+    /// The releases cannot be read.
+    #[error(transparent)]
+    Release(#[from] release::Error),
+    /// The hub's resources cannot.
+    #[error("cannot list the hub's {0}: {1}")]
+    Hub(String, String),
+    /// The user may see neither.
+    #[error("{0}; name a namespace that you may read with --namespace")]
+    Forbidden(release::Error),
+}
+
+impl Survey {
+    /// Looks once.
+    pub async fn take(cluster: &Cluster, query: &Query) -> Result<Self, SurveyError> {
+        let (hub, releases) = query.read(cluster).await?;
+        let observer = &Observer::new(cluster);
+        let looks = releases.into_iter().map(|release| async move {
+            Ok::<_, SurveyError>((Context::of(&release).unwrap_or_default(), observer.look(&release).await?))
+        });
+        let own: Vec<_> = stream::iter(looks).buffered(PARALLEL_RELEASES).try_collect().await?;
+        Ok(Self::of(&hub, own, query, Timestamp::now()))
+    }
+
+    pub(super) fn of(hub: &HubView, own: Vec<(Context, BundleStatus)>, query: &Query, now: Timestamp) -> Self {
+        let own = own.into_iter().map(|(context, mut status)| {
+            if hub.deployed(&context) {
+                status.warnings.push("orphaned: its BundleDeployment is gone, and it was left running".into());
+            }
+            status
+        });
+        let mut bundles: Vec<_> = hub.statuses(now).into_iter().chain(own).filter(|it| query.admits(it)).collect();
+        bundles.sort_by_cached_key(|it| (Reverse(it.state), it.name.clone(), it.cluster.clone(), it.namespace.clone()));
+        // A bundle's name begins with that of its repository, unless fleet.yaml gives it another.
+        let concerns = |repo: &str| {
+            query.bundle.as_ref().is_none_or(|name| name.starts_with(repo) || bundles.iter().any(|it| it.repo == repo))
+        };
+        let problems = hub.problems().filter(|it| is(&query.repo, &it.repo) && concerns(&it.repo)).collect();
+        Self { bundles, problems }
+    }
+}
+
+fn is(wanted: &Option<String>, actual: &str) -> bool {
+    wanted.as_ref().is_none_or(|wanted| wanted == actual)
+}
+
+impl Query {
+    fn admits(&self, status: &BundleStatus) -> bool {
+        is(&self.repo, &status.repo)
+            && is(&self.bundle, &status.name)
+            && is(&self.cluster, &status.cluster)
+            && is(&self.namespace, &status.namespace)
+    }
+
+    /// Selects the records of the releases that may be wanted.
+    pub(super) fn record_selector(&self) -> String {
+        let by_name = self.bundle.as_deref().map(bundle_selector).or(self.repo.as_deref().map(repo_selector));
+        by_name.unwrap_or_else(|| ANY_BUNDLE.into())
+    }
+
+    /// The hub's resources, and the releases that those do not cover.
+    pub(super) async fn read(&self, cluster: &Cluster) -> Result<(HubView, Vec<Release>), SurveyError> {
+        let selector = self.record_selector();
+        let (releases, hub) =
+            tokio::join!(Release::list(cluster, self.namespace.as_deref(), &selector), self.read_hub(cluster));
+        let is_forbidden = |error: &release::Error| matches!(error, release::Error::Api { cause, .. } if cause.status().is_some_and(|it| it.code == 403));
+        let (hub, mut releases) = match (hub, releases) {
+            // Someone who looks after a hub's Bundles need not be able to read Secrets.
+            (Ok(hub), Err(error)) if is_forbidden(&error) && !hub.bundles.is_empty() => (hub, Vec::new()),
+            (_, Err(error)) if is_forbidden(&error) => return Err(SurveyError::Forbidden(error)),
+            (_, Err(error)) => return Err(error.into()),
+            (hub, Ok(releases)) => (hub?, releases),
+        };
+        releases.retain(|release| Context::of(release).is_some_and(|context| !hub.covers(&context)));
+        Ok((hub, releases))
+    }
+
+    pub(super) async fn read_hub(&self, cluster: &Cluster) -> Result<HubView, SurveyError> {
+        let (client, namespace) = (&cluster.client(), self.namespace.as_deref());
+        let bundles = match list(client, namespace, "").await {
+            Ok(bundles) => bundles,
+            // Either this is no hub, or it is not this user's.
+            Err(Refusal::Denied(_)) => return Ok(HubView::default()),
+            Err(refusal) => return Err(refusal.about("Bundles")),
+        };
+        let name = self.bundle.as_ref().map(|name| format!("metadata.name={name}")).unwrap_or_default();
+        let (repos, deployments, clusters) =
+            tokio::join!(list(client, namespace, ""), list(client, None, &name), list(client, None, ""));
+        Ok(HubView {
+            bundles,
+            repos: repos.map_err(|refusal| refusal.about("GitRepos"))?,
+            deployments: deployments.map_err(|refusal| refusal.about("BundleDeployments"))?,
+            clusters: clusters.map_err(|refusal| refusal.about("Clusters"))?,
+        })
+    }
+}
+
+enum Refusal {
+    Denied(Box<Status>),
+    Failed(String),
+}
+
+impl Refusal {
+    fn about(self, kinds: &str) -> SurveyError {
+        match self {
+            Self::Denied(status) => SurveyError::Hub(kinds.into(), status.message),
+            Self::Failed(problem) => SurveyError::Hub(kinds.into(), problem),
+        }
+    }
+}
+
+async fn list<K>(client: &kube::Client, namespace: Option<&str>, fields: &str) -> Result<Vec<K>, Refusal>
+where
+    K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
+        + Clone
+        + DeserializeOwned
+        + std::fmt::Debug,
+{
+    let api =
+        namespace.map_or_else(|| kube::Api::<K>::all(client.clone()), |it| kube::Api::namespaced(client.clone(), it));
+    let mut params = kube::api::ListParams::default().fields(fields).limit(PAGE_SIZE);
+    let mut all = Vec::new();
+    loop {
+        let page = match tokio::time::timeout(DEADLINE, api.list(&params)).await {
+            Ok(Ok(page)) => page,
+            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404) => {
+                return Err(Refusal::Denied(status));
+            }
+            Ok(Err(error)) => return Err(Refusal::Failed(error.to_string())),
+            Err(_) => return Err(Refusal::Failed(format!("no answer within {DEADLINE:?}"))),
+        };
+        all.extend(page.items);
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(all);
+        }
+    }
+}

@@ -1,0 +1,147 @@
+use api::{BundleDeployment, ObjectRef};
+use health::Link;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::assess::add_up;
+use super::hub::{HubView, of_deployment};
+use super::*;
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+fn object(name: &str, health: Health) -> ObjectStatus {
+    let object = ObjectRef {
+        api_version: "apps/v1".into(),
+        kind: "Deployment".into(),
+        namespace: "n".into(),
+        name: name.into(),
+    };
+    ObjectStatus { object, health, ..ObjectStatus::default() }
+}
+
+fn field() -> FieldStatus {
+    FieldStatus {
+        path: ".spec.replicas".into(),
+        pointer: "/spec/replicas".into(),
+        manager: Some("kubectl".into()),
+        time: Some(NOW),
+    }
+}
+
+fn status(objects: Vec<ObjectStatus>) -> BundleStatus {
+    let unready = objects.iter().filter(|it| it.is_unready()).map(|it| Diagnosis {
+        object: Some(it.object.clone()),
+        chain: vec![Link::new("Pod n/p", "Running: not Ready")],
+        ..Diagnosis::new("ProbeFailing", "its probe fails", "Mend it.")
+    });
+    let unready = unready.collect();
+    add_up(BundleStatus { objects, release: "n/r".into(), revision: Some(2), ..BundleStatus::default() }, None, unready)
+}
+
+fn deployment(spec: Value, status: &BundleStatus) -> BundleDeployment {
+    let labels =
+        json!({api::labels::CLUSTER: "c", api::labels::CLUSTER_NAMESPACE: "w", api::labels::BUNDLE_NAMESPACE: "w"});
+    let mut deployment: BundleDeployment = serde_json::from_value(
+        json!({"kind": "BundleDeployment", "metadata": {"name": "b", "labels": labels}, "spec": spec}),
+    )
+    .unwrap();
+    deployment.status.applied_deployment_id = "1".into();
+    status.report(&mut deployment.status, NOW);
+    deployment
+}
+
+fn cluster(seconds_ago: i64) -> api::Cluster {
+    let seen = Timestamp::from_second(NOW.as_second() - seconds_ago).unwrap();
+    let cluster = json!({"kind": "Cluster", "metadata": {"namespace": "w", "name": "c"}, "status": {"agent": {"lastSeen": seen}}});
+    serde_json::from_value(cluster).unwrap()
+}
+
+fn through_hub(spec: Value, status: &BundleStatus) -> BundleStatus {
+    of_deployment(&deployment(spec, status), Some(&cluster(5)), NOW)
+}
+
+#[test]
+fn not_ready_comes_before_modified_and_both_are_told() {
+    let drifted = ObjectStatus { drifted: vec![field()], ..object("a", Health::Ready) };
+    let modified = status(vec![drifted.clone()]);
+    assert_eq!(modified.message, "Deployment n/a: .spec.replicas was changed by kubectl at 2027-01-15T08:00:00Z");
+    assert!(modified.state == State::Modified && modified.is_ready() && modified.needs_repair());
+
+    let both = status(vec![drifted, object("b", Health::Progressing)]);
+    assert_eq!((both.state, both.reason.as_str(), both.causes.len()), (State::NotReady, "ProbeFailing", 2));
+}
+
+#[test]
+fn a_contested_field_is_not_repaired_and_comes_with_both_settlements() {
+    let contested = status(vec![ObjectStatus { contested: vec![field()], ..object("a", Health::Ready) }]);
+    assert!(contested.state == State::Modified && !contested.needs_repair());
+    assert!(["owner: git", "owner: cluster"].iter().all(|line| contested.causes[0].advice.contains(line)));
+}
+
+#[test]
+fn causes_survive_the_trip_through_a_bundle_deployment() {
+    let before = status(vec![
+        ObjectStatus { drifted: vec![field()], contested: vec![field()], ..object("a", Health::Failed) },
+        object("b", Health::Missing),
+        object("c", Health::Progressing),
+    ]);
+    let after = through_hub(json!({"deploymentID": "1"}), &before);
+    assert_eq!((after.state, &after.message, &after.causes), (before.state, &before.message, &before.causes));
+    assert_eq!((after.release.as_str(), after.revision), ("n/r", Some(2)));
+}
+
+#[test]
+fn reporting_the_same_again_changes_nothing() {
+    let status = status((0..12).map(|n| object(&n.to_string(), Health::Progressing)).collect());
+    let first = deployment(json!({}), &status).status;
+    let mut second = first.clone();
+    status.report(&mut second, Timestamp::MAX);
+    assert_eq!(second, first);
+    assert_eq!((first.non_ready_status.len(), first.incomplete_state, first.resource_counts.not_ready), (10, true, 12));
+}
+
+#[test]
+fn an_offline_cluster_shows_neither_ready_nor_its_old_error() {
+    for health in [Health::Ready, Health::Failed] {
+        let deployment = deployment(json!({"deploymentID": "1"}), &status(vec![object("a", health)]));
+        let shown = of_deployment(&deployment, Some(&cluster(3600)), NOW);
+        assert_eq!((shown.state, shown.objects.len()), (State::Unknown, 0));
+        assert_eq!(shown.message, "the cluster has been offline since 2027-01-15T07:00:00Z: its heartbeat has stopped");
+    }
+    let blind = status(vec![object("a", Health::Ready)]).unseen(Diagnosis::offline(Some(NOW), "refused"));
+    assert_eq!(through_hub(json!({"deploymentID": "1"}), &blind).causes, blind.causes);
+}
+
+#[test]
+fn a_revision_that_waits_says_for_what() {
+    let ready = status(vec![object("a", Health::Ready)]);
+    let verdict = |spec| {
+        let shown = through_hub(spec, &ready);
+        format!("{} {}", shown.state, shown.reason)
+    };
+    assert_eq!(verdict(json!({"deploymentID": "1", "paused": true})), "Ready Paused");
+    assert_eq!(verdict(json!({"deploymentID": "1", "stagedDeploymentID": "2", "paused": true})), "OutOfSync Paused");
+    assert_eq!(verdict(json!({"deploymentID": "1", "stagedDeploymentID": "2"})), "OutOfSync RolloutWaiting");
+    assert_eq!(verdict(json!({"deploymentID": "2", "offSchedule": true})), "WaitApplied OffSchedule");
+    assert_eq!(verdict(json!({"deploymentID": "2"})), "WaitApplied Applying");
+}
+
+#[test]
+fn a_failure_on_the_hub_is_not_hidden_by_a_cluster_that_runs_the_old_revision() {
+    let entry = json!({"name": "w/c", "bundleState": "ErrApplied", "message": "bad template"});
+    let bundle = json!({"kind": "Bundle", "metadata": {"namespace": "w", "name": "b"}, "status": {"summary": {"nonReadyResources": [entry]}}});
+    let hub = HubView {
+        bundles: vec![serde_json::from_value(bundle).unwrap()],
+        deployments: vec![deployment(json!({"deploymentID": "1"}), &status(Vec::new()))],
+        clusters: vec![cluster(5)],
+        repos: Vec::new(),
+    };
+    let shown: Vec<_> = hub.statuses(NOW).into_iter().map(|it| (it.cluster, it.state, it.message)).collect();
+    assert_eq!(shown, [("c".into(), State::ErrApplied, "bad template".into())]);
+}
+
+#[test]
+fn a_hook_log_stays_out_of_the_status() {
+    let cause = Diagnosis::unapplied("ApplyFailed", "hook Job n/j failed\nits log ends:\npassword=hunter2").cause;
+    assert_eq!(cause, "hook Job n/j failed");
+}
