@@ -55,7 +55,11 @@ pub(super) fn read(prepared: &Prepared, overlays: &[String]) -> Result<Manifests
     let templates = files.extract_if(.., |name, _| name.starts_with(TEMPLATES)).collect();
     let mut pieces = Vec::new();
     for (name, content) in &files {
-        let document = Document::decode(&prepared.file_name(name), content)?;
+        let mut document = Document::decode(&prepared.file_name(name), content)?;
+        // Kubernetes' tools read a manifest by lines, so block text ends in a line break even if the file does not.
+        if !document.text.ends_with('\n') {
+            document.text.push('\n');
+        }
         let source = path::child(&prepared.name, name);
         let piece = |(line, object)| Piece { line: Some(line), ..Piece::new(source.clone(), yaml::to_string(&object)) };
         pieces.extend(objects(&document, &mut warnings)?.into_iter().map(piece));

@@ -112,6 +112,12 @@ fn files_as_people_save_them_give_the_same_objects() {
 }
 
 #[test]
+fn a_manifest_needs_no_final_line_break() {
+    let bundle = bundle(&[("a.yaml", &format!("{CONFIG_MAP}data:\n  text: |\n    last"))]);
+    assert_eq!(objects(&render(&bundle, "dev").unwrap())[0]["data"]["text"], "last\n");
+}
+
+#[test]
 fn links_are_followed_inside_the_repository_only() {
     let with_link = |target: &str| {
         let file = |text: &'static str| Entry::File(text.into());

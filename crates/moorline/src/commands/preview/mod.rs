@@ -1,0 +1,121 @@
+//! `moorline diff --base`: what a change to a repository would do to a whole fleet.
+
+mod report;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use bundle::{Cluster, Settings};
+
+use super::render::KubernetesArgs;
+use crate::connection::Connection;
+use crate::inventory::Inventory;
+use crate::output;
+use crate::repo::{self, ClusterArgs, RepoArgs};
+
+#[derive(clap::Args)]
+#[group(id = "preview")]
+#[command(next_help_heading = "Comparing two commits")]
+pub(crate) struct Args {
+    /// Compare with this branch, tag or commit, and not with a cluster
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+
+    /// The fleet: Clusters, ClusterGroups and perhaps the GitRepo, as kubectl prints them; - for standard input
+    #[arg(long, value_name = "FILE", requires = "base", conflicts_with_all = ["cluster_name", "cluster_label", "cluster_group"])]
+    clusters: Option<PathBuf>,
+
+    /// Read those from this namespace of a hub
+    #[arg(long, value_name = "NAMESPACE", requires = "base", conflicts_with_all = ["clusters", "cluster_name", "cluster_label", "cluster_group"])]
+    hub_namespace: Option<String>,
+
+    #[command(flatten)]
+    kubernetes: KubernetesArgs,
+}
+
+impl Args {
+    pub(crate) fn is_asked_for(&self) -> bool {
+        self.base.is_some()
+    }
+}
+
+/// How a difference is printed.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+    /// For a pull request; needs --base
+    Markdown,
+}
+
+pub(crate) async fn run(
+    repo: &RepoArgs,
+    cluster: &ClusterArgs,
+    connection: &Connection,
+    args: &Args,
+    format: Format,
+) -> Result<ExitCode> {
+    let capabilities = args.kubernetes.capabilities()?;
+    let (clusters, settings) = match fleet(args, connection, &repo.name()?).await? {
+        Some((inventory, git_repo)) => describe(&inventory, git_repo.as_ref(), repo)?,
+        None => (vec![cluster.cluster()], repo.settings()?),
+    };
+    let base = repo.scan_at(args.base.as_deref(), settings.clone()).await?.scan;
+    let head = repo.scan_at(repo.revision.as_deref(), settings).await?.scan;
+    repo::warn(head.all_warnings());
+    let preview = bundle::preview::preview(&base, &head, &clusters, &capabilities);
+    match format {
+        Format::Text => output::styled(&report::text(&preview))?,
+        Format::Json => output::json(&preview)?,
+        Format::Markdown => output::data(report::markdown(&preview).as_bytes())?,
+    }
+    Ok(ExitCode::from(if preview.errors.is_empty() { u8::from(!preview.groups.is_empty()) } else { 2 }))
+}
+
+/// The clusters that the arguments point to, and the GitRepo called `name` if that is with them.
+async fn fleet(args: &Args, connection: &Connection, name: &str) -> Result<Option<(Inventory, Option<api::GitRepo>)>> {
+    if let Some(file) = &args.clusters {
+        let text = repo::read_input(file)?;
+        let git_repos: Vec<api::GitRepo> = repo::resources("GitRepo", file, &text)?;
+        let git_repo = git_repos.iter().find(|git_repo| git_repo.metadata.name.as_deref() == Some(name));
+        ensure!(
+            git_repo.is_some() || git_repos.is_empty(),
+            "{} has no GitRepo named {name}; pick one with --name",
+            file.display()
+        );
+        return Ok(Some((Inventory::from_text(file, &text)?, git_repo.cloned())));
+    }
+    let Some(namespace) = &args.hub_namespace else { return Ok(None) };
+    let hub = kube::Client::try_from(connection.config().await?)?;
+    let git_repo =
+        kube::Api::namespaced(hub.clone(), namespace).get_opt(name).await.context("cannot read the hub's GitRepo")?;
+    if git_repo.is_none() {
+        output::warning(format_args!(
+            "{namespace} has no GitRepo named {name}, so every cluster there is taken to be targeted"
+        ));
+    }
+    Ok(Some((Inventory::from_hub(&hub, namespace).await?, git_repo)))
+}
+
+/// A GitRepo brings its paths, targets and overrides, and reaches only the clusters in its namespace.
+fn describe(
+    inventory: &Inventory,
+    git_repo: Option<&api::GitRepo>,
+    repo: &RepoArgs,
+) -> Result<(Vec<Cluster>, Settings)> {
+    let namespace = git_repo.and_then(|git_repo| git_repo.metadata.namespace.as_ref());
+    let reached = inventory
+        .clusters
+        .iter()
+        .filter(|cluster| namespace.is_none() || cluster.metadata.namespace.as_ref() == namespace);
+    let clusters: Vec<Cluster> = reached.map(|cluster| inventory.describe(cluster)).collect();
+    ensure!(!clusters.is_empty(), "found no fleet.cattle.io Cluster to preview");
+    let mut settings =
+        git_repo.map_or_else(|| repo.settings(), |git_repo| Ok(Settings::from_git_repo(git_repo, "")))?;
+    if !repo.path.is_empty() {
+        (settings.paths, settings.bundles) = (repo.path.clone(), Vec::new());
+    }
+    Ok((clusters, settings))
+}

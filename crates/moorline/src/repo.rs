@@ -1,0 +1,197 @@
+//! The arguments that name a repository and describe a cluster, and the bundles they lead to.
+
+use std::fs;
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use api::{ClusterMatch, LabelSelector, StringMap};
+use bundle::{Cluster, Problem, Scan, Settings};
+use source::{ChartCredentials, Checkout, Credentials, Reference, Sources, Tree};
+
+use crate::output;
+
+/// The cluster that a hub makes of the one it runs in.
+const LOCAL: &str = "local";
+pub(crate) const LOCAL_NAMESPACE: &str = "fleet-local";
+
+#[derive(clap::Args)]
+pub(crate) struct RepoArgs {
+    /// A directory or a git URL
+    #[arg(value_name = "REPO")]
+    pub(crate) repo: String,
+
+    /// The GitRepo's name, with which the names of bundles and releases start [default: the directory's]
+    #[arg(long)]
+    pub(crate) name: Option<String>,
+
+    /// A directory to search for bundles; may be a glob, and may be repeated [default: .]
+    #[arg(long)]
+    pub(crate) path: Vec<String>,
+
+    /// A branch, tag or commit [default: a directory as it is, or a URL's default branch]
+    #[arg(long, value_name = "REF")]
+    pub(crate) revision: Option<String>,
+}
+
+/// A repository, scanned.
+pub(crate) struct Repo {
+    pub(crate) name: String,
+    /// Empty for a directory as it is.
+    pub(crate) commit: String,
+    pub(crate) paths: Vec<String>,
+    pub(crate) scan: Scan,
+}
+
+impl RepoArgs {
+    pub(crate) fn name(&self) -> Result<String> {
+        if let Some(name) = &self.name {
+            return Ok(name.clone());
+        }
+        let last_part = if source::is_git_url(&self.repo) {
+            let path = self.repo.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+            path.trim_end_matches("/.git")
+                .rsplit(['/', ':'])
+                .next()
+                .map(|name| name.trim_end_matches(".git").to_owned())
+        } else {
+            let dir = fs::canonicalize(&self.repo).with_context(|| format!("cannot read {}", self.repo))?;
+            dir.file_name().map(|name| name.to_string_lossy().into_owned())
+        };
+        last_part.filter(|name| !name.is_empty()).context("the repository has no name of its own; give one with --name")
+    }
+
+    /// Scans the repository, and prints the warnings.
+    pub(crate) async fn scan(&self) -> Result<Repo> {
+        let repo = self.scan_at(self.revision.as_deref(), self.settings()?).await?;
+        warn(repo.scan.all_warnings());
+        Ok(repo)
+    }
+
+    /// Those of a GitRepo that targets every cluster, so that the targets in a fleet.yaml only customize.
+    pub(crate) fn settings(&self) -> Result<Settings> {
+        let all = ClusterMatch {
+            name: "default".into(),
+            cluster_selector: Some(LabelSelector::default()),
+            ..ClusterMatch::default()
+        };
+        Ok(Settings { name: self.name()?, paths: self.path.clone(), targets: vec![all], ..Settings::default() })
+    }
+
+    /// Scans one revision, and prints nothing.
+    pub(crate) async fn scan_at(&self, revision: Option<&str>, mut settings: Settings) -> Result<Repo> {
+        let Checkout { commit, tree } = self.checkout(revision).await?;
+        settings.labels.insert(api::labels::REPO_NAME.to_owned(), settings.name.clone());
+        if !commit.is_empty() {
+            settings.labels.insert(api::labels::COMMIT.to_owned(), commit.clone());
+        }
+        let scan = bundle::scan(&tree, &settings, &sources(), &ChartCredentials::default()).await;
+        Ok(Repo { name: settings.name, commit, paths: settings.paths, scan })
+    }
+
+    async fn checkout(&self, revision: Option<&str>) -> Result<Checkout> {
+        if source::is_git_url(&self.repo) {
+            let reference = Reference::new("", revision.unwrap_or_default());
+            return Ok(sources().fetch_git(&self.repo, &reference, &Credentials::default()).await?);
+        }
+        let dir = Path::new(&self.repo);
+        match revision {
+            Some(revision) => Ok(source::read_checkout(dir, revision).await?),
+            None => Ok(Checkout { commit: String::new(), tree: read_tree(dir)? }),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Target")]
+pub(crate) struct ClusterArgs {
+    /// The cluster's name. As on a hub, `local` has the label name=local and is in the group `default`
+    #[arg(long, value_name = "NAME", default_value = LOCAL)]
+    pub(crate) cluster_name: String,
+
+    /// A label of the cluster; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value, value_delimiter = ',')]
+    cluster_label: Vec<(String, String)>,
+
+    /// A group that the cluster is in; may be repeated
+    #[arg(long, value_name = "NAME")]
+    cluster_group: Vec<String>,
+}
+
+impl ClusterArgs {
+    pub(crate) fn cluster(&self) -> Cluster {
+        let mut cluster =
+            Cluster { name: self.cluster_name.clone(), namespace: "fleet-default".into(), ..Cluster::default() };
+        if cluster.name == LOCAL {
+            cluster.namespace = LOCAL_NAMESPACE.into();
+            cluster.labels.insert("name".into(), LOCAL.into());
+            cluster.groups.insert("default".into(), StringMap::new());
+        }
+        cluster.labels.extend(self.cluster_label.iter().cloned());
+        cluster.groups.extend(self.cluster_group.iter().map(|group| (group.clone(), StringMap::new())));
+        cluster
+    }
+}
+
+pub(crate) fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+pub(crate) fn sources() -> Sources {
+    Sources::new(Sources::default_cache_dir()).for_local_user()
+}
+
+pub(crate) fn read_tree(dir: &Path) -> Result<Tree> {
+    if dir.is_file() {
+        bail!("{} is a file; name the directory that holds it", dir.display());
+    }
+    Tree::from_dir(dir).with_context(|| format!("cannot read {}", dir.display()))
+}
+
+/// The text of a YAML file, or of standard input for `-`.
+pub(crate) fn read_input(file: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = if file == "-" {
+        io::stdin().read_to_end(&mut bytes)
+    } else {
+        fs::File::open(file).and_then(|mut file| file.read_to_end(&mut bytes))
+    };
+    read.with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(yaml::decode(&bytes).with_context(|| file.display().to_string())?.into_owned())
+}
+
+/// The resources of one of Fleet's kinds in the text of `file`.
+pub(crate) fn resources<T: serde::de::DeserializeOwned>(kind: &str, file: &Path, text: &str) -> Result<Vec<T>> {
+    Ok(bundle::read_resources(kind, text).map_err(|problem| Problem { file: file.display().to_string(), ..problem })?)
+}
+
+/// The Bundles in a file, of which there must be one at least.
+pub(crate) fn read_bundles(file: &Path) -> Result<Vec<api::Bundle>> {
+    let bundles = resources("Bundle", file, &read_input(file)?)?;
+    if bundles.is_empty() {
+        bail!("{} holds no Bundle", file.display());
+    }
+    Ok(bundles)
+}
+
+pub(crate) fn warn<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
+    problems.into_iter().for_each(output::warning);
+}
+
+/// Prints the errors, and gives the exit code that follows from them.
+pub(crate) fn conclude(errors: impl IntoIterator<Item = Problem>) -> ExitCode {
+    match errors.into_iter().map(|problem| output::error(&problem.into())).count() {
+        0 => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+/// Resources as a YAML stream.
+pub(crate) fn yaml_stream(resources: impl IntoIterator<Item = impl serde::Serialize>) -> Result<String> {
+    resources
+        .into_iter()
+        .map(|resource| Ok(format!("---\n{}", yaml::to_string(&serde_json::to_value(resource)?))))
+        .collect()
+}
