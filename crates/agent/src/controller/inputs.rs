@@ -1,0 +1,33 @@
+//! Watches the objects that a revision is made from besides its files.
+
+use std::collections::BTreeMap;
+
+use health::{Seen, Subscription, Target, Watches};
+
+/// Some objects of one cluster, as they were when an attempt began.
+#[derive(Default)]
+pub(super) struct Inputs {
+    subscription: Option<(Vec<Target>, Subscription)>,
+    pub(super) seen: BTreeMap<Target, Seen>,
+}
+
+impl Inputs {
+    /// Follows these objects from now on, and takes note of them as they are.
+    pub(super) async fn refresh(&mut self, watches: &Watches, targets: Vec<Target>) {
+        if self.subscription.as_ref().is_none_or(|(followed, _)| *followed != targets) {
+            self.subscription = (!targets.is_empty()).then(|| (targets.clone(), watches.subscribe(targets)));
+        }
+        self.seen = match &self.subscription {
+            Some((_, subscription)) => subscription.observe().await.objects,
+            None => BTreeMap::new(),
+        };
+    }
+
+    /// Returns once one of them is no longer as noted. Cancel-safe.
+    pub(super) async fn changed(&self) {
+        let Some((_, subscription)) = &self.subscription else { return std::future::pending().await };
+        while subscription.observe().await.objects == self.seen {
+            subscription.changed().await;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Puts a worker's knowledge into a BundleDeployment's status. Pure.
+
+use api::{BundleDeployment, Condition, DeploymentDisplay, DeploymentStatus, ModifiedStatus, ObjectRef};
+use jiff::Timestamp;
+use release::Held;
+
+use super::board::goal;
+use crate::error::UNREACHABLE;
+use crate::status::BundleStatus;
+
+/// The condition that is there while dropped objects wait for another bundle.
+const PRUNING: &str = "Pruning";
+/// A hook's log is part of its error, and a status must stay small.
+const LONGEST_MESSAGE: usize = 4000;
+
+/// Where a BundleDeployment stands, as it is to be told.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Verdict {
+    /// The revision is deployed. The text says what deletions wait for.
+    Applied(Option<String>),
+    /// It has been uninstalled.
+    Removed,
+    /// It is not deployed, and nothing is wrong: a reason and a message.
+    Pending(&'static str, String),
+    /// It cannot be deployed: a reason and a message.
+    Failed(&'static str, String),
+}
+
+/// What is known of the cluster.
+#[derive(Default)]
+pub(super) struct Sight {
+    pub(super) observed: Option<BundleStatus>,
+    pub(super) held: Vec<Held>,
+}
+
+/// The status that follows `previous`. It is equal to it unless something has changed.
+pub(super) fn status(
+    deployment: &BundleDeployment,
+    previous: &DeploymentStatus,
+    verdict: &Verdict,
+    sight: &Sight,
+    now: Timestamp,
+) -> DeploymentStatus {
+    let mut draft = previous.clone();
+    draft.modified_status.retain(|entry| !entry.is_held());
+    match &sight.observed {
+        Some(observed) => observed.report(&mut draft, now),
+        None if *verdict == Verdict::Removed => draft = DeploymentStatus::default(),
+        None => {}
+    }
+    tell_verdict(&mut draft, deployment, verdict, sight, now);
+    tell_held(&mut draft, &sight.held, now);
+
+    // The draft may have set a condition twice, which moves its times even if it ends as it was.
+    let drafted = std::mem::replace(&mut draft.conditions, previous.conditions.clone());
+    draft.conditions.0.retain(|condition| drafted.get(&condition.kind).is_some());
+    for Condition { kind, reason, message, status, .. } in &drafted.0 {
+        let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
+        draft.conditions.set(kind, status == "True", reason, message, now);
+    }
+    draft.display = display(deployment, &draft);
+    draft
+}
+
+fn tell_verdict(
+    draft: &mut DeploymentStatus,
+    deployment: &BundleDeployment,
+    verdict: &Verdict,
+    sight: &Sight,
+    now: Timestamp,
+) {
+    let conditions = &mut draft.conditions;
+    conditions.remove(PRUNING);
+    let (reason, message) = match verdict {
+        Verdict::Applied(pruning) => {
+            draft.applied_deployment_id = goal(deployment);
+            draft.sync_generation = Some(deployment.spec.options.force_sync_generation);
+            conditions.set(Condition::DEPLOYED, true, "", "", now);
+            conditions.set(Condition::INSTALLED, true, "", "", now);
+            if let Some(hold) = pruning {
+                conditions.set(
+                    PRUNING,
+                    true,
+                    "Postponed",
+                    &format!("objects that git dropped stay for now: {hold}"),
+                    now,
+                );
+            }
+            return;
+        }
+        Verdict::Removed if sight.held.is_empty() => {
+            draft.applied_deployment_id = goal(deployment);
+            ("Removed", "uninstalled")
+        }
+        Verdict::Removed => ("Held", "uninstalled, but for objects that are held until `moorline approve`"),
+        Verdict::Pending(reason, message) => {
+            if conditions.failing(Condition::DEPLOYED).is_some() {
+                conditions.remove(Condition::DEPLOYED);
+            }
+            (*reason, message.as_str())
+        }
+        Verdict::Failed(UNREACHABLE, message) => {
+            conditions.set(Condition::MONITORED, false, UNREACHABLE, message, now);
+            // What was deployed still is, for all that anybody knows.
+            if draft.applied_deployment_id != goal(deployment) {
+                conditions.set(Condition::DEPLOYED, false, UNREACHABLE, message, now);
+            }
+            (UNREACHABLE, message.as_str())
+        }
+        Verdict::Failed(reason, message) => {
+            conditions.set(Condition::DEPLOYED, false, reason, message, now);
+            (*reason, message.as_str())
+        }
+    };
+    draft.ready = false;
+    conditions.set(Condition::READY, false, reason, message, now);
+}
+
+fn tell_held(draft: &mut DeploymentStatus, held: &[Held], now: Timestamp) {
+    draft.conditions.remove(Condition::HELD);
+    if held.is_empty() {
+        return;
+    }
+    let each: Vec<_> = held.iter().map(|held| format!("{} ({})", held.key, held.reason)).collect();
+    let message = format!("no longer in git, and held until `moorline approve`: {}", each.join(", "));
+    draft.conditions.set(Condition::HELD, true, "AwaitingApproval", &message, now);
+    draft.modified_status.extend(held.iter().cloned().map(|Held { key, api_version, .. }| {
+        ModifiedStatus::held(ObjectRef { api_version, kind: key.kind, namespace: key.namespace, name: key.name })
+    }));
+}
+
+fn display(deployment: &BundleDeployment, status: &DeploymentStatus) -> DeploymentDisplay {
+    let column = |kind| match status.conditions.get(kind) {
+        Some(condition) if condition.holds() => "True".to_owned(),
+        Some(condition) => condition.reason.clone(),
+        None => String::new(),
+    };
+    let state =
+        BundleDeployment { spec: deployment.spec.clone(), status: status.clone(), ..Default::default() }.state();
+    DeploymentDisplay {
+        deployed: column(Condition::DEPLOYED),
+        monitored: column(Condition::MONITORED),
+        state: state.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::ResourceExt;
+
+    use super::*;
+
+    fn deployment(id: &str) -> BundleDeployment {
+        let mut deployment = BundleDeployment::default();
+        deployment.spec.deployment_id = id.into();
+        deployment
+    }
+
+    fn after(previous: &DeploymentStatus, id: &str, verdict: Verdict, second: i64) -> DeploymentStatus {
+        status(&deployment(id), previous, &verdict, &Sight::default(), Timestamp::from_second(second).unwrap())
+    }
+
+    fn failure() -> Verdict {
+        Verdict::Failed("ApplyFailed", "é".repeat(LONGEST_MESSAGE))
+    }
+
+    #[test]
+    fn the_same_failure_again_changes_nothing() {
+        let first = after(&DeploymentStatus::default(), "1", failure(), 1);
+        assert_eq!(first.display.state, "ErrApplied");
+        assert_eq!(first.conditions.failing(Condition::READY).unwrap().message.len(), LONGEST_MESSAGE);
+        assert_eq!(after(&first, "1", failure(), 2), first);
+    }
+
+    #[test]
+    fn an_old_error_goes_when_a_newer_revision_starts() {
+        let failed = after(&DeploymentStatus::default(), "1", failure(), 1);
+        let next = after(&failed, "2", Verdict::Pending("Applying", "applying".into()), 2);
+        assert_eq!(next.display.state, "WaitApplied");
+    }
+
+    #[test]
+    fn an_unreachable_cluster_is_not_ready_and_not_a_failed_deployment() {
+        let mut applied = after(&DeploymentStatus::default(), "1", Verdict::Applied(None), 1);
+        applied.ready = true;
+        let offline = after(&applied, "1", Verdict::Failed(UNREACHABLE, "no answer".into()), 2);
+        let DeploymentDisplay { deployed, monitored, state } = offline.display;
+        assert_eq!([deployed, monitored, state], ["True", UNREACHABLE, "NotReady"]);
+    }
+
+    #[test]
+    fn the_receipt_is_withheld_while_an_object_is_held() {
+        let (mut ordered, now) = (deployment("1"), Timestamp::UNIX_EPOCH);
+        let order = api::Removal { id: "7".into(), reason: String::new() };
+        ordered.annotations_mut().insert(api::labels::REMOVAL.into(), order.to_annotation());
+        let key = release::ObjectKey {
+            group: String::new(),
+            kind: "Namespace".into(),
+            namespace: String::new(),
+            name: "a".into(),
+        };
+        let held = vec![Held { key, api_version: "v1".into(), reason: release::HoldReason::Namespace }];
+
+        ordered.status = status(&ordered, &ordered.status, &Verdict::Removed, &Sight { observed: None, held }, now);
+        assert!(!ordered.is_removed());
+        assert_eq!(ordered.held().count(), 1);
+        ordered.status = status(&ordered, &ordered.status, &Verdict::Removed, &Sight::default(), now);
+        assert!(ordered.is_removed());
+        assert_eq!(ordered.held().count(), 0);
+    }
+}

@@ -1,0 +1,90 @@
+//! The cluster that bundles are deployed to, and the identities they are deployed under.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use release::Cluster;
+
+use crate::Error;
+use crate::status::Observer;
+
+/// Where service accounts are looked for when the Cluster names no `agentNamespace`.
+const AGENT_NAMESPACE: &str = "cattle-fleet-system";
+/// Stands in for a bundle's `serviceAccount` on a hub, if the cluster has it.
+const DEFAULT_ACCOUNT: &str = "fleet-default";
+
+/// One cluster. Clones share its connections and watches.
+#[derive(Clone)]
+pub struct Destination(Arc<Shared>);
+
+struct Shared {
+    config: kube::Config,
+    agent_namespace: String,
+    cluster: Cluster,
+    observer: Observer,
+    impersonated: Mutex<HashMap<String, Cluster>>,
+}
+
+impl Destination {
+    /// Prepares a connection. `agent_namespace` is a Cluster's `spec.agentNamespace`, and may be empty.
+    pub fn new(config: kube::Config, agent_namespace: &str) -> Result<Self, Error> {
+        let cluster = Cluster::new(config.clone())?;
+        let (observer, agent_namespace) = (Observer::new(&cluster), agent_namespace.to_owned());
+        Ok(Self(Arc::new(Shared { config, agent_namespace, cluster, observer, impersonated: Mutex::default() })))
+    }
+
+    /// The cluster, as the kubeconfig's own user sees it.
+    pub fn cluster(&self) -> &Cluster {
+        &self.0.cluster
+    }
+
+    pub(crate) fn observer(&self) -> &Observer {
+        &self.0.observer
+    }
+
+    /// What sets this agent's objects apart from those of another in the same cluster.
+    pub(crate) fn scope(&self) -> &str {
+        &self.0.agent_namespace
+    }
+
+    /// The user that a bundle with this `serviceAccount` is deployed as; empty for the kubeconfig's own.
+    pub(crate) async fn user_for(&self, account: &str, on_hub: bool) -> Result<String, Error> {
+        let name = match account {
+            "" if on_hub => DEFAULT_ACCOUNT,
+            "" => return Ok(String::new()),
+            name => name,
+        };
+        let namespace = self.account_namespace();
+        match self.cluster().lookup("v1", "ServiceAccount", namespace, name).await {
+            Ok(Some(_)) => Ok(self.user_named(name)),
+            Ok(None) if account.is_empty() => Ok(String::new()),
+            Ok(None) => Err(Error::AccountMissing { namespace: namespace.into(), name: name.into() }),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// The user name of a service account, whether or not it still exists.
+    pub(crate) fn user_named(&self, account: &str) -> String {
+        format!("system:serviceaccount:{}:{account}", self.account_namespace())
+    }
+
+    /// The cluster, as `user` sees it.
+    pub(crate) fn cluster_as(&self, user: &str) -> Result<Cluster, Error> {
+        if user.is_empty() {
+            return Ok(self.cluster().clone());
+        }
+        let mut impersonated = self.0.impersonated.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cluster) = impersonated.get(user) {
+            return Ok(cluster.clone());
+        }
+        let mut config = self.0.config.clone();
+        // Groups that the kubeconfig impersonates would lend the account their rights.
+        let auth = &mut config.auth_info;
+        (auth.impersonate, auth.impersonate_groups, auth.impersonate_uid) = (Some(user.to_owned()), None, None);
+        Ok(impersonated.entry(user.to_owned()).insert_entry(Cluster::new(config)?).get().clone())
+    }
+
+    fn account_namespace(&self) -> &str {
+        if self.scope().is_empty() { AGENT_NAMESPACE } else { self.scope() }
+    }
+}

@@ -1,0 +1,165 @@
+//! Why a bundle was not deployed.
+
+use release::{Problem, ReleaseId};
+
+use crate::status::BundleStatus;
+
+/// Why a bundle could not be deployed, found or removed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The cluster refused, or did not answer.
+    #[error(transparent)]
+    Release(#[from] release::Error),
+    /// The bundle cannot be read or rendered.
+    #[error(transparent)]
+    Bundle(#[from] bundle::Problem),
+    /// The cluster reports a version that charts cannot compare with.
+    #[error(transparent)]
+    Capabilities(#[from] chart::Error),
+    /// A rule under `moorline.health` does not compile.
+    #[error(transparent)]
+    HealthRule(#[from] health::RuleError),
+    /// The renderer itself failed.
+    #[error("rendering stopped unexpectedly: {0}")]
+    Crashed(#[from] tokio::task::JoinError),
+    /// The hub does not give the revision's files or values.
+    #[error(transparent)]
+    Content(#[from] api::store::FetchError),
+    /// A request to the hub failed.
+    #[error("the hub refused: {}", if let kube::Error::Api(status) = &**.0 { status.message.clone() } else { .0.to_string() })]
+    Hub(Box<kube::Error>),
+    /// The hub gave no answer.
+    #[error("the hub did not answer in time")]
+    HubSilent,
+    /// An entry of `helm.valuesFrom` cannot be read.
+    #[error("helm.valuesFrom: {object} {flaw}")]
+    Values {
+        /// The ConfigMap or Secret.
+        object: String,
+        /// What is wrong with it.
+        flaw: String,
+    },
+    /// An entry of `downstreamResources` cannot be copied.
+    #[error("downstreamResources: {object} {flaw}")]
+    Copy {
+        /// The ConfigMap or Secret.
+        object: String,
+        /// What is wrong with it.
+        flaw: String,
+    },
+    /// The account to deploy as does not exist.
+    #[error("serviceAccount: there is no ServiceAccount {namespace}/{name} in the cluster")]
+    AccountMissing {
+        /// The agent's namespace.
+        namespace: String,
+        /// The account's name.
+        name: String,
+    },
+    /// A restriction does not allow the release's namespace.
+    #[error("namespace {0} does not exist, or lacks the labels that allowedTargetNamespaceSelector asks for")]
+    NamespaceRefused(String),
+    /// Two bundles want one release.
+    #[error("release {release} is also that of bundle {bundle}; give one of them another helm.releaseName")]
+    ReleaseShared {
+        /// The release.
+        release: ReleaseId,
+        /// The other bundle.
+        bundle: String,
+    },
+    /// The release was deployed from another repository.
+    #[error(
+        "release {release} belongs to bundle {bundle} of repository {repo}; \
+         deploy with --name {repo}, choose another helm.releaseName, or take it over with --force"
+    )]
+    ReleaseInUse {
+        /// The release.
+        release: ReleaseId,
+        /// The bundle that made it.
+        bundle: String,
+        /// That bundle's repository.
+        repo: String,
+    },
+    /// Bundles wait for each other.
+    #[error("dependsOn forms a cycle: {}", .0.join(" -> "))]
+    Cycle(Vec<String>),
+    /// A bundle that must come first is absent or failed, or did not become ready.
+    #[error("dependsOn: {0}")]
+    Dependency(String),
+    /// The objects were applied, and are not ready.
+    #[error("not ready: {0}")]
+    NotReady(String),
+    /// The time allowed ran out.
+    #[error("timed out; deploy again to finish")]
+    TimedOut,
+    /// No release was made from a bundle of this name.
+    #[error("no bundle named {0} is deployed in this cluster; `moorline status` lists those that are")]
+    NoSuchBundle(String),
+    /// Several were.
+    #[error("bundle {bundle} is in several places ({}); choose one with --namespace", .places.join(", "))]
+    Ambiguous {
+        /// The name asked for.
+        bundle: String,
+        /// The releases, or a hub's namespaces, that have a bundle of that name.
+        places: Vec<String>,
+    },
+    /// A hub would undo what was asked.
+    #[error("bundle {0} is deployed by a hub, which would undo this; change it in git instead")]
+    ManagedByHub(String),
+    /// An approval is on the hub, and its cluster has not acted on it.
+    #[error("the approval is recorded, but cluster {0} has not carried it out yet; `moorline why` says what keeps it")]
+    ApprovalPending(String),
+    /// An argument names no held object, or several.
+    #[error("{given} does not name one held object; held are: {}", if .held.is_empty() { "none".into() } else { .held.join(", ") })]
+    NotHeld {
+        /// The argument.
+        given: String,
+        /// What could have been named.
+        held: Vec<String>,
+    },
+}
+
+impl Error {
+    /// The reason of the conditions that report this error.
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::Release(release::Error::Unreachable { .. }) => UNREACHABLE,
+            Self::Release(release::Error::Manifest { .. } | release::Error::Emptied)
+            | Self::Bundle(_)
+            | Self::HealthRule(_)
+            | Self::Crashed(_) => "RenderFailed",
+            Self::Content(_) | Self::HubSilent => "ContentUnavailable",
+            Self::Values { .. } | Self::Copy { .. } => "ValuesUnavailable",
+            Self::AccountMissing { .. } => "AccountMissing",
+            Self::NamespaceRefused(_) => "NamespaceRefused",
+            Self::ReleaseShared { .. } | Self::ReleaseInUse { .. } => "ReleaseInUse",
+            _ => health::Cause::of_refusal(&self.to_string()).map_or("ApplyFailed", |cause| cause.reason()),
+        }
+    }
+
+    pub(crate) fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Release(release::Error::Api { cause, .. }) if cause.status().is_some_and(|it| it.code == 403))
+    }
+
+    /// A timeout only names the objects that were not ready. Their status knows why.
+    pub(crate) fn behind_timeout<'a>(&self, status: &'a BundleStatus) -> Option<&'a str> {
+        let is_timeout = matches!(self, Self::TimedOut | Self::Release(release::Error::Timeout { .. }));
+        let is_unready = |object| status.objects.iter().any(|it| it.is_unready() && Some(&it.object) == object);
+        status.causes.iter().find(|it| is_timeout && is_unready(it.object.as_ref())).map(|it| it.cause.as_str())
+    }
+
+    /// What stopped each object, if the error is about objects.
+    pub(crate) fn problems(&self) -> impl Iterator<Item = &Problem> {
+        let failures = match self {
+            Self::Release(error) => error.failures(),
+            _ => &[],
+        };
+        failures.iter().map(|failure| &failure.problem)
+    }
+
+    /// Whether another bundle has something that this one wants, so that its letting go is the cure.
+    pub(crate) fn is_contention(&self) -> bool {
+        matches!(self, Self::ReleaseShared { .. }) || self.problems().any(|it| matches!(it, Problem::Owned(_)))
+    }
+}
+
+pub(crate) const UNREACHABLE: &str = "ClusterUnreachable";

@@ -1,0 +1,169 @@
+//! From a bundle's files and options to its release. The command line and the controller both go this way.
+//!
+//! [`Desired::decide`] only reads, and renders only if the input changed. [`Decision::apply`] writes.
+
+mod policy;
+mod render;
+mod values;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use api::{Extensions, Options};
+use bundle::{Files, Prepared};
+use release::{Cluster, ObjectKey, Preview, Release, ReleaseId, Report, Run};
+use serde_json::{Value, json};
+
+pub(crate) use self::policy::group_of;
+use crate::{Context, Destination, Error};
+
+/// How often one attempt starts over because another deployer wrote the release.
+const RACES: usize = 5;
+
+/// One bundle, as one cluster should have it.
+#[derive(Clone)]
+pub(crate) struct Desired {
+    /// Its health rules and its account are filled in when it is rendered.
+    pub(crate) context: Context,
+    /// With their values.
+    pub(crate) options: Options,
+    /// Changes whenever the files do, or anything else that should bring a new revision.
+    pub(crate) digest: String,
+    pub(crate) content: Content,
+}
+
+/// Where a bundle's files are.
+#[derive(Clone)]
+pub(crate) enum Content {
+    Here(Arc<Prepared>, Extensions),
+    /// Fetched only to be rendered, so a settled controller holds no files.
+    OnHub(kube::Client, String),
+}
+
+/// What it takes to bring a release to what is desired.
+pub(crate) struct Decision {
+    pub(crate) release: Release,
+    /// The new revision; `None` when the newest one was made from the same input.
+    pub(crate) revision: Option<release::Rendered>,
+    /// The objects that the release wants from now on.
+    pub(crate) claims: BTreeSet<ObjectKey>,
+    pub(crate) warnings: Vec<String>,
+    /// The health rules, if the release waits for its objects.
+    rules: Option<health::Rules>,
+}
+
+pub(crate) fn release_id(bundle: &str, options: &Options) -> ReleaseId {
+    ReleaseId { namespace: options.release_namespace().into(), name: bundle::release_name(bundle, options) }
+}
+
+impl Desired {
+    pub(crate) fn release_id(&self) -> ReleaseId {
+        release_id(&self.context.bundle, &self.options)
+    }
+
+    /// Finds out what there is to do. With `force`, that is a new revision even if the input is the same.
+    pub(crate) async fn decide(&self, destination: &Destination, force: bool) -> Result<Decision, Error> {
+        let account = destination.user_for(&self.options.service_account, self.context.is_from_hub()).await?;
+        let cluster = destination.cluster_as(&account)?;
+        self.check_namespace(destination.cluster()).await?;
+        let values_from = values::read_all(&cluster, &self.options).await?;
+        let release = Release::open(&cluster, self.release_id()).await?;
+        let mut context = Context { account, ..self.context.clone() };
+        let input = self.input(&context, destination.scope(), &values_from);
+        if !force && release.holds(&input).await? {
+            let rules = self.rules(&cluster, &Context::of(&release).unwrap_or(context)).await?;
+            return Ok(Decision { claims: release.wanted(), release, revision: None, warnings: Vec::new(), rules });
+        }
+
+        let (prepared, extensions) = self.load(destination).await?;
+        context.health = crate::status::rule_set(&self.options, &extensions);
+        let rules = self.rules(&cluster, &context).await?;
+        let rendered = render::render(&cluster, &release, prepared, self.options.clone(), values_from).await?;
+        let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
+        let policy = policy::policy(&self.options, &extensions);
+        let revision = release::Rendered { input, policy, ..render::revision(rendered, &context, &self.options) };
+        Ok(Decision { claims: release.claims(&revision).await?, release, revision: Some(revision), warnings, rules })
+    }
+
+    /// Carries a decision out, and decides again whenever another deployer got there first.
+    pub(crate) async fn apply(
+        &self,
+        destination: &Destination,
+        mut decision: Decision,
+        force: bool,
+        run: &Run,
+    ) -> Result<Report, Error> {
+        for _ in 0..RACES {
+            match decision.apply(run).await {
+                Err(release::Error::Raced) => decision = self.decide(destination, force).await?,
+                result => return Ok(result?),
+            }
+        }
+        Ok(decision.apply(run).await?)
+    }
+
+    /// The digest of all that a revision is made from, but for what the render itself reads in the cluster.
+    fn input(&self, context: &Context, scope: &str, values_from: &[Value]) -> String {
+        let mut options = self.options.clone();
+        // Turning correction on or off changes no revision; only its `force` is part of the policy.
+        let forced = options.correct_drift.take().is_some_and(|drift| drift.force);
+        let input = json!([self.digest, options, forced, values_from, context.lasting(), scope]);
+        api::store::digest(input.to_string().as_bytes())
+    }
+
+    async fn load(&self, destination: &Destination) -> Result<(Arc<Prepared>, Extensions), Error> {
+        match &self.content {
+            Content::Here(prepared, extensions) => Ok((prepared.clone(), extensions.clone())),
+            Content::OnHub(hub, name) => {
+                let files = Files::from_resources(&from_hub(api::store::fetch_files(hub, name)).await??)?;
+                let extensions = files.extensions()?;
+                let prepared = Prepared::new(&self.context.bundle, files).with_commit(&self.context.commit);
+                Ok((Arc::new(prepared.with_agent_scope(destination.scope())), extensions))
+            }
+        }
+    }
+
+    /// Compiles the health rules, so that a bad one stops the revision before it is written.
+    async fn rules(&self, cluster: &Cluster, context: &Context) -> Result<Option<health::Rules>, Error> {
+        let rules = health::Rules::new(&context.health)?;
+        let waits = self.options.helm.as_ref().is_some_and(|helm| helm.timeout_seconds > 0 || helm.atomic);
+        Ok(if waits { Some(rules.with_storage_classes(&cluster.client()).await) } else { None })
+    }
+
+    pub(crate) async fn check_namespace(&self, cluster: &Cluster) -> Result<(), Error> {
+        let Some(selector) = &self.options.allowed_target_namespace_selector else { return Ok(()) };
+        let name = self.options.release_namespace();
+        let allowed = cluster.lookup("v1", "Namespace", "", name).await?.is_some_and(|mut namespace| {
+            let labels = namespace.pointer_mut("/metadata/labels").map(Value::take).unwrap_or_default();
+            selector.matches(&serde_json::from_value(labels).unwrap_or_default())
+        });
+        if allowed { Ok(()) } else { Err(Error::NamespaceRefused(name.into())) }
+    }
+}
+
+impl Decision {
+    /// Whether the newest revision is the desired one, and was deployed to its end.
+    pub(crate) fn is_deployed(&self) -> bool {
+        self.revision.is_none() && self.release.head().is_some_and(|head| head.status == release::Status::Deployed)
+    }
+
+    pub(crate) async fn preview(&self, run: &Run) -> Result<Vec<Preview>, Error> {
+        Ok(self.release.preview(self.revision.as_ref(), run).await?)
+    }
+
+    async fn apply(&self, run: &Run) -> Result<Report, release::Error> {
+        let mut run = run.clone();
+        if let Some(rules) = self.rules.clone() {
+            run.readiness = Some(Arc::new(move |object| rules.readiness(object)));
+        }
+        match &self.revision {
+            Some(revision) => self.release.deploy(revision, &run).await,
+            None => self.release.repair(&run).await,
+        }
+    }
+}
+
+/// Gives a request to the hub its deadline.
+pub(crate) async fn from_hub<T>(request: impl Future<Output = T>) -> Result<T, Error> {
+    tokio::time::timeout(std::time::Duration::from_secs(60), request).await.map_err(|_| Error::HubSilent)
+}

@@ -1,0 +1,107 @@
+//! Renders a bundle against a live cluster, and dresses the result as a revision.
+
+use std::sync::{Arc, LazyLock};
+
+use bundle::{Facts, Prepared};
+use chart::{Capabilities, LookupRequest};
+use release::{Cluster, Document, Release};
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use super::policy::group_of;
+use crate::{Context, Error};
+
+/// Bounds the threads and memory of a hub that renders for many clusters. A render may idle in `lookup`.
+static RENDERS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// Renders the release's next revision. `cluster` must carry the identity that deploys, for `lookup` reads through it.
+pub(super) async fn render(
+    cluster: &Cluster,
+    release: &Release,
+    prepared: Arc<Prepared>,
+    options: api::Options,
+    values_from: Vec<Value>,
+) -> Result<bundle::Rendered, Error> {
+    let (discovery, version) = futures::try_join!(cluster.rediscover(), cluster.version())?;
+    let capabilities = Capabilities::new(&version.git_version, discovery.api_versions())?;
+    let (revision, is_upgrade) = (release.next_revision(), release.is_upgrade());
+    let (cluster, runtime) = (cluster.clone(), Handle::current());
+    let turn = RENDERS.acquire().await;
+    let rendering = tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        let lookup = |wanted: &LookupRequest| {
+            let found = cluster.lookup(wanted.api_version, wanted.kind, wanted.namespace, wanted.name);
+            runtime.block_on(found).map_err(|error| error.to_string())
+        };
+        let is_namespaced = |api_version: &str, kind: &str| discovery.is_namespaced(group_of(api_version), kind);
+        let facts = Facts {
+            revision,
+            is_upgrade,
+            lookup: Some(&lookup),
+            is_namespaced: Some(&is_namespaced),
+            values_from: &values_from,
+            ..Facts::install(&capabilities)
+        };
+        prepared.render(&options, &facts)
+    });
+    Ok(rendering.await??)
+}
+
+/// All of a revision but its input and its policy.
+pub(super) fn revision(rendered: bundle::Rendered, context: &Context, options: &api::Options) -> release::Rendered {
+    let document = |document: chart::Document| Document { source: document.source, text: document.text };
+    release::Rendered {
+        chart: annotated(rendered.chart_record(), context, options),
+        documents: rendered.documents.into_iter().map(document).collect(),
+        hooks: rendered.hooks.into_iter().map(|hook| document(hook.document)).collect(),
+        crds: rendered.crds.into_iter().map(document).collect(),
+        default_keep: rendered.default_keep,
+        notes: rendered.notes,
+        values: rendered.values,
+        labels: context.record_labels(),
+        context: serde_json::json!(context),
+        ..release::Rendered::default()
+    }
+}
+
+/// Adds the annotations by which Fleet knows a release, so that one can go back to it.
+fn annotated(mut chart: Value, context: &Context, options: &api::Options) -> Value {
+    let Some(metadata) = chart.get_mut("metadata").and_then(Value::as_object_mut) else { return chart };
+    let mut annotations = metadata.get("annotations").and_then(Value::as_object).cloned().unwrap_or_default();
+    // A Fleet agent uninstalls every release that carries its namespace and has no BundleDeployment.
+    annotations.remove("fleet.cattle.io/agent-namespace");
+    for (key, value) in [
+        ("bundle-id", &context.bundle),
+        ("commit", &context.commit),
+        ("service-account", &options.service_account),
+        ("keep-resources", &options.keep_resources.to_string()),
+    ] {
+        annotations.insert(format!("fleet.cattle.io/{key}"), value.as_str().into());
+    }
+    metadata.insert("annotations".into(), annotations.into());
+    chart
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stray_fleet_agent_never_sees_the_release_as_its_own() {
+        let own = json!({"licence": "MIT", "fleet.cattle.io/agent-namespace": "cattle-fleet-system"});
+        let context = Context::new("infra-web", "infra", "abc123", "local");
+        let chart = annotated(json!({"metadata": {"annotations": own}}), &context, &api::Options::default());
+        let expected = json!({
+            "licence": "MIT",
+            "fleet.cattle.io/bundle-id": "infra-web",
+            "fleet.cattle.io/commit": "abc123",
+            "fleet.cattle.io/service-account": "",
+            "fleet.cattle.io/keep-resources": "false",
+        });
+        assert_eq!(chart["metadata"]["annotations"], expected);
+    }
+}

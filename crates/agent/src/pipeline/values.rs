@@ -1,0 +1,36 @@
+//! `helm.valuesFrom`: values that the target cluster holds.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bundle::ValuesSource;
+use release::Cluster;
+use serde_json::Value;
+
+use crate::Error;
+
+/// Reads every source, in order of precedence. `cluster` must carry the identity that deploys.
+pub(super) async fn read_all(cluster: &Cluster, options: &api::Options) -> Result<Vec<Value>, Error> {
+    let sources = bundle::values_from(options);
+    futures::future::join_all(sources.iter().map(|source| read(cluster, source))).await.into_iter().collect()
+}
+
+async fn read(cluster: &Cluster, source: &ValuesSource) -> Result<Value, Error> {
+    let ValuesSource { kind, namespace, name, key } = source;
+    let flawed = |flaw: String| Error::Values { object: format!("{kind} {namespace}/{name}"), flaw };
+    let object = match cluster.lookup("v1", kind, namespace, name).await {
+        Ok(object) => object.ok_or_else(|| flawed("does not exist".into()))?,
+        Err(release::Error::Api { cause, .. }) => return Err(flawed(format!("cannot be read: {cause}"))),
+        Err(error) => return Err(error.into()),
+    };
+    let content = entry(&object, key).ok_or_else(|| flawed(format!("has no key {key}")))?;
+    Ok(source.parse(&content)?)
+}
+
+fn entry(object: &Value, key: &str) -> Option<Vec<u8>> {
+    let decoded = |field: &str| STANDARD.decode(object[field][key].as_str()?).ok();
+    match object["data"][key].as_str() {
+        Some(_) if object["kind"] == "Secret" => decoded("data"),
+        Some(text) => Some(text.into()),
+        None => decoded("binaryData"),
+    }
+}

@@ -1,0 +1,70 @@
+//! What an operator does to one deployed bundle: go back to an earlier revision, or let its held objects go.
+
+use futures::future::join_all;
+use release::{Action, Change, Report};
+
+use super::journal::{Deadline, Journal};
+use super::{Ending, Manner, Outcome, wait};
+use crate::installed::pick_held;
+use crate::{Approval, Destination, Error, Installed};
+
+/// Deploys an earlier revision again, as a new one. The default is the last that was deployed before the newest.
+pub async fn roll_back(destination: &Destination, installed: &Installed, to: Option<u32>, manner: &Manner) -> Outcome {
+    let (journal, deadline) = (Journal::new(&installed.context.bundle, manner), Deadline::start(manner, []));
+    let rolling = async {
+        if deadline.read(installed.deployment(destination)).await?.is_some() {
+            return Err(Error::ManagedByHub(installed.context.bundle.clone()));
+        }
+        journal.doing("rolling back");
+        let run = journal.follow(deadline.run());
+        journal.file(installed.operate(destination, async |release| release.rollback(to, &run).await).await?);
+        if manner.wait {
+            wait::until_ready(destination, installed.id(), &deadline, &journal).await?;
+        }
+        Ok(Ending::Deployed)
+    };
+    journal.close(Some(installed.id().clone()), rolling.await.map_err(|error| deadline.explain(error)))
+}
+
+/// Deletes the held objects of a bundle's releases: those that `names` pick, or all.
+pub async fn approve(
+    destination: &Destination,
+    releases: &[Installed],
+    names: &[String],
+    manner: &Manner,
+) -> Result<Vec<Outcome>, Error> {
+    let held_by = |installed: &Installed| installed.release.held().into_iter().map(|held| held.key);
+    let picked = pick_held(&releases.iter().flat_map(held_by).collect::<Vec<_>>(), names)?;
+    let (mut outcomes, deadline) = (Vec::new(), Deadline::start(manner, []));
+    let run = deadline.read(Installed::minding_all(destination, deadline.run())).await?;
+    for installed in releases {
+        let objects: Vec<_> = held_by(installed).filter(|key| picked.contains(key)).collect();
+        if !objects.is_empty() {
+            let journal = Journal::new(&installed.context.bundle, manner);
+            let run = journal.follow(run.clone());
+            let deleted = installed.operate(destination, async |release| release.approve(&objects, &run).await).await;
+            let ending = deleted.map(|report| journal.file(report)).map_err(|error| deadline.explain(error));
+            outcomes.push(journal.close(Some(installed.id().clone()), ending.map(|()| Ending::Approved)));
+        }
+    }
+    Ok(outcomes)
+}
+
+/// Records the approvals on the hub, and waits for the clusters to carry them out. There is one outcome for each.
+pub async fn approve_through_hub(hub: &Destination, approvals: &[Approval], manner: &Manner) -> Vec<Outcome> {
+    let deadline = Deadline::start(manner, []);
+    let give = async |approval: &Approval| {
+        let journal = Journal::new(&approval.bundle(), manner);
+        let giving = async {
+            deadline.read(approval.give(hub)).await?;
+            journal.doing(&format!("approved; waiting for cluster {}", approval.cluster()));
+            let is_done = deadline.stop.run_until_cancelled(approval.carried_out(hub)).await;
+            is_done.ok_or_else(|| Error::ApprovalPending(approval.cluster().into()))?;
+            let changes = approval.objects().map(|key| Change { key, action: Action::Deleted, notes: Vec::new() });
+            journal.file(Report { changes: changes.collect(), ..Report::default() });
+            Ok(Ending::Approved)
+        };
+        Outcome { revision: None, cluster: Some(approval.cluster().into()), ..journal.close(None, giving.await) }
+    };
+    join_all(approvals.iter().map(give)).await
+}

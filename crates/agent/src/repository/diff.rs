@@ -1,0 +1,88 @@
+//! What a deploy would change, found by dry runs.
+
+use futures::future::join_all;
+use release::{Action, Change, Held, Preview, ReleaseId};
+
+use super::Repository;
+use super::survey::{Member, Members, Survey};
+use crate::pipeline::Decision;
+use crate::{Destination, Error, Installed};
+
+/// What a deploy would do to one bundle.
+pub struct Difference {
+    /// The bundle's name.
+    pub bundle: String,
+    /// Its release, unless its options could not be read.
+    pub release: Option<ReleaseId>,
+    /// The repository has dropped it.
+    pub is_dropped: bool,
+    /// What its author should know.
+    pub warnings: Vec<String>,
+    /// What would happen to each object, with Secret values masked.
+    pub objects: Result<Vec<Preview>, Error>,
+    already_held: Vec<Held>,
+}
+
+impl Difference {
+    /// Whether a deploy would do anything to this object.
+    pub fn alters(&self, change: &Change) -> bool {
+        match change.action {
+            Action::Unchanged => false,
+            Action::Held(_) => !self.already_held.iter().any(|held| held.key == change.key),
+            _ => true,
+        }
+    }
+}
+
+/// Compares the repository with the cluster, and writes nothing.
+pub async fn diff(destination: &Destination, repository: &Repository) -> Result<Vec<Difference>, Error> {
+    let members = Members::of(repository, destination);
+    let Survey { decisions, mut dropped, claims, warnings } =
+        Survey::take(destination, repository, &members, false).await?;
+    let run = claims.run();
+    if !claims.are_complete() {
+        dropped.clear();
+    }
+    let changed = async |(member, decision): (&Member, Result<Decision, Error>)| {
+        let mut warnings = member.warnings.clone();
+        warnings.extend(decision.iter().flat_map(|decision| decision.warnings.clone()));
+        let already_held = decision.as_ref().map(|decision| decision.release.held()).unwrap_or_default();
+        let objects = match decision {
+            Ok(_) if member.paused => {
+                warnings.push("it is paused, so a deploy leaves it as it is".into());
+                Ok(Vec::new())
+            }
+            Ok(decision) => decision.preview(&run).await,
+            Err(error) => Err(error),
+        };
+        let release = Some(member.desired.release_id());
+        Difference { bundle: member.name().into(), release, is_dropped: false, warnings, objects, already_held }
+    };
+    let removed = async |installed: &Installed| {
+        let objects = async { Ok(installed.open(destination).await?.preview_removal(&run).await?) }.await;
+        let (bundle, release) = (installed.context.bundle.clone(), Some(installed.id().clone()));
+        Difference {
+            bundle,
+            release,
+            is_dropped: true,
+            warnings: Vec::new(),
+            objects,
+            already_held: installed.release.held(),
+        }
+    };
+    let mut differences = join_all(members.sound.iter().zip(decisions).map(changed)).await;
+    differences.extend(join_all(dropped.iter().filter(|it| !it.is_removed()).map(removed)).await);
+    differences.extend(members.broken.into_iter().map(|(bundle, error)| Difference {
+        bundle,
+        release: None,
+        is_dropped: false,
+        warnings: Vec::new(),
+        objects: Err(error),
+        already_held: Vec::new(),
+    }));
+    differences.sort_by(|a, b| a.bundle.cmp(&b.bundle));
+    if let Some(first) = differences.first_mut() {
+        first.warnings.extend(warnings);
+    }
+    Ok(differences)
+}

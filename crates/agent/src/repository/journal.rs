@@ -1,0 +1,205 @@
+//! What happens to each bundle in a run, and how long the run may take.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use release::{Action, Change, ObjectKey, Progress, ReleaseId, Report, Run};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Listener, Manner};
+use crate::Error;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Something that happens to a bundle.
+pub enum Event<'a> {
+    /// It has come to a new step, or waits for something else than before.
+    Doing(&'a str),
+    /// This many objects are about to be written.
+    Planned(usize),
+    /// An object is done.
+    Changed(&'a Change),
+    /// Something its author should know.
+    Warning(&'a str),
+    /// Nothing more is being done to it, for now.
+    Idle,
+}
+
+/// How a run ended for one bundle.
+pub struct Outcome {
+    /// The bundle's name.
+    pub bundle: String,
+    /// The cluster, when a hub carried the run out there.
+    pub cluster: Option<String>,
+    /// Its release, unless its options could not be read.
+    pub release: Option<ReleaseId>,
+    /// The revision that the release is at.
+    pub revision: Option<u32>,
+    /// What happened to each object, in order of their keys.
+    pub changes: Vec<Change>,
+    /// In a word.
+    pub ending: Result<Ending, Error>,
+}
+
+/// The ways in which a run can end well for a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It has a new revision, or something was restored.
+    Deployed,
+    /// There was nothing to write.
+    Unchanged,
+    /// Its fleet.yaml says `paused`.
+    Paused,
+    /// It was uninstalled.
+    Removed,
+    /// The repository seems to have dropped it, but the run was not sound enough to remove it.
+    Spared,
+    /// Objects that it held were deleted.
+    Approved,
+}
+
+/// Collects what happens to one bundle over any number of attempts, and passes it on.
+pub(super) struct Journal {
+    bundle: String,
+    listener: Listener,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    revision: Option<u32>,
+    changes: BTreeMap<ObjectKey, Change>,
+    doing: String,
+    warnings: Vec<String>,
+}
+
+impl Journal {
+    pub(super) fn new(bundle: &str, manner: &Manner) -> Arc<Self> {
+        Arc::new(Self { bundle: bundle.into(), listener: manner.listener.clone(), record: Mutex::default() })
+    }
+
+    pub(super) fn doing(&self, step: &str) {
+        if self.with(|record| std::mem::replace(&mut record.doing, step.into()) != step) {
+            self.tell(Event::Doing(step));
+        }
+    }
+
+    pub(super) fn idle(&self) {
+        self.with(|record| record.doing.clear());
+        self.tell(Event::Idle);
+    }
+
+    pub(super) fn warn(&self, warnings: &[String]) {
+        for warning in warnings {
+            if !self.with(|record| record.warnings.contains(warning)) {
+                self.with(|record| record.warnings.push(warning.clone()));
+                self.tell(Event::Warning(warning));
+            }
+        }
+    }
+
+    /// `run`, with its progress coming here.
+    pub(super) fn follow(self: &Arc<Self>, run: Run) -> Run {
+        let journal = self.clone();
+        let progress = move |progress| match progress {
+            Progress::Planned { writes } => journal.tell(Event::Planned(writes)),
+            Progress::Changed(change) => journal.note(change),
+            Progress::Hook { key, event } => journal.doing(&format!("running {event} hook {key}")),
+            Progress::Waiting(what) => journal.doing(&what),
+        };
+        Run { progress: Some(Arc::new(progress)), ..run }
+    }
+
+    pub(super) fn file(&self, report: Report) {
+        self.with(|record| record.revision = Some(report.revision));
+        self.warn(&report.warnings);
+        report.changes.into_iter().for_each(|change| self.note(change));
+    }
+
+    pub(super) fn has(&self, wanted: impl Fn(&Action) -> bool) -> bool {
+        self.with(|record| record.changes.values().any(|change| wanted(&change.action)))
+    }
+
+    pub(super) fn close(&self, release: Option<ReleaseId>, ending: Result<Ending, Error>) -> Outcome {
+        self.idle();
+        let Record { revision, changes, .. } = self.with(std::mem::take);
+        Outcome {
+            bundle: self.bundle.clone(),
+            cluster: None,
+            release,
+            revision,
+            changes: changes.into_values().collect(),
+            ending,
+        }
+    }
+
+    fn note(&self, change: Change) {
+        let is_news = self.with(|record| match record.changes.get(&change.key) {
+            // What an earlier attempt wrote, a later one finds unchanged.
+            Some(known) if *known == change || (is_write(&known.action) && change.action == Action::Unchanged) => false,
+            _ => {
+                record.changes.insert(change.key.clone(), change.clone());
+                true
+            }
+        });
+        if is_news {
+            self.tell(Event::Changed(&change));
+        }
+    }
+
+    fn tell(&self, event: Event) {
+        (self.listener)(&self.bundle, event);
+    }
+
+    fn with<T>(&self, access: impl FnOnce(&mut Record) -> T) -> T {
+        access(&mut self.record.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+pub(super) fn is_write(action: &Action) -> bool {
+    matches!(action, Action::Created | Action::Changed | Action::Replaced | Action::Deleted)
+}
+
+/// Ends a run when its time is up, or when the user does.
+pub(super) struct Deadline {
+    /// Fires for either reason.
+    pub(super) stop: CancellationToken,
+    by_user: CancellationToken,
+    _timer: AbortOnDropHandle<()>,
+}
+
+impl Deadline {
+    pub(super) fn start<'a>(manner: &Manner, bundles: impl IntoIterator<Item = &'a api::Options>) -> Self {
+        let own_waits =
+            bundles.into_iter().filter_map(|options| options.helm.as_ref()?.timeout_seconds.try_into().ok());
+        let default = own_waits.map(Duration::from_secs).fold(DEFAULT_TIMEOUT, Duration::saturating_add);
+        let (stop, limit) = (manner.cancel.child_token(), manner.timeout.unwrap_or(default));
+        let expired = stop.clone();
+        let timer = tokio::spawn(async move {
+            tokio::time::sleep(limit).await;
+            expired.cancel();
+        });
+        Self { stop, by_user: manner.cancel.clone(), _timer: AbortOnDropHandle::new(timer) }
+    }
+
+    pub(super) fn run(&self) -> Run {
+        Run { cancel: self.stop.clone(), ..Run::default() }
+    }
+
+    /// Runs something that only reads, and may therefore be dropped at any point.
+    pub(super) async fn read<T>(&self, reading: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.stop.run_until_cancelled(reading).await.unwrap_or_else(|| Err(self.or(Error::TimedOut)))
+    }
+
+    /// The error for a run that was stopped: `timeout`, unless it was the user who stopped it.
+    pub(super) fn or(&self, timeout: Error) -> Error {
+        if self.by_user.is_cancelled() { release::Error::Cancelled.into() } else { timeout }
+    }
+
+    /// Tells an operation that ran out of time from one that the user cancelled.
+    pub(super) fn explain(&self, error: Error) -> Error {
+        if matches!(error, Error::Release(release::Error::Cancelled)) { self.or(Error::TimedOut) } else { error }
+    }
+}

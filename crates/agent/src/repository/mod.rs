@@ -1,0 +1,56 @@
+//! What the command line does to a cluster, with no hub in between: above all, deploy a whole repository.
+
+mod amend;
+mod deploy;
+mod diff;
+mod journal;
+mod remove;
+mod single;
+mod survey;
+mod wait;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::amend::{approve, approve_through_hub, roll_back};
+pub use self::deploy::deploy;
+pub use self::diff::{Difference, diff};
+pub use self::journal::{Ending, Event, Outcome};
+pub use self::remove::{Selection, remove};
+pub use self::single::deploy_one;
+
+/// A scanned repository, and the cluster that it is resolved for.
+pub struct Repository {
+    /// Stands for the GitRepo's name.
+    pub name: String,
+    /// Empty for a directory.
+    pub commit: String,
+    /// The paths that were scanned. Bundles outside them are left alone.
+    pub paths: Vec<String>,
+    /// What was found there.
+    pub scan: bundle::Scan,
+    /// What targets and templates see of the cluster.
+    pub cluster: bundle::Cluster,
+    /// The namespace of bundles that name none; empty for `default`.
+    pub namespace: String,
+}
+
+/// Hears what happens to the bundle that it is given the name of.
+pub type Listener = Arc<dyn Fn(&str, Event<'_>) + Send + Sync>;
+
+/// How a run is carried out.
+#[derive(Clone)]
+pub struct Manner {
+    /// Render and apply even what has not changed.
+    pub force: bool,
+    /// Wait until every bundle is ready.
+    pub wait: bool,
+    /// The time for the whole run. The default is five minutes, plus every bundle's `helm.timeoutSeconds`.
+    pub timeout: Option<Duration>,
+    /// Ends the run early, leaving every release unlocked.
+    pub cancel: CancellationToken,
+    /// Hears how it is going.
+    pub listener: Listener,
+}

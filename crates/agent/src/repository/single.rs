@@ -1,0 +1,44 @@
+//! Deploys one BundleDeployment from a file, as `fleet deploy` does.
+
+use std::sync::Arc;
+
+use api::{BundleDeployment, labels};
+use bundle::{Files, Prepared};
+use release::{Release, Run};
+
+use super::journal::{Deadline, Journal};
+use super::{Manner, wait};
+use crate::pipeline::{Content, Desired};
+use crate::{Context, Destination, Error};
+
+/// Deploys it without regard to its `dependsOn`, and gives the release's manifest with its hooks.
+pub async fn deploy_one(
+    destination: &Destination,
+    deployment: BundleDeployment,
+    files: Files,
+    manner: &Manner,
+) -> Result<String, Error> {
+    let name = deployment.metadata.name.as_deref().unwrap_or_default();
+    let [repo, commit, cluster] = [labels::REPO_NAME, labels::COMMIT, labels::CLUSTER].map(|key| deployment.label(key));
+    let (digest, extensions) = (files.digest(), files.extensions()?);
+    let prepared = Prepared::new(name, files).with_commit(commit).with_agent_scope(destination.scope());
+    let desired = Desired {
+        context: Context::new(name, repo, commit, cluster),
+        options: deployment.spec.options.clone(),
+        digest,
+        content: Content::Here(Arc::new(prepared), extensions),
+    };
+
+    let (journal, deadline) = (Journal::new(name, manner), Deadline::start(manner, [&desired.options]));
+    let decision = deadline.read(desired.decide(destination, manner.force)).await?;
+    journal.warn(&decision.warnings);
+    journal.doing("applying");
+    let run = journal.follow(Run { insist: manner.force, ..deadline.run() });
+    journal.file(desired.apply(destination, decision, manner.force, &run).await.map_err(|it| deadline.explain(it))?);
+    let id = desired.release_id();
+    if manner.wait {
+        wait::until_ready(destination, &id, &deadline, &journal).await?;
+    }
+    journal.idle();
+    Ok(Release::open(destination.cluster(), id).await?.manifest().await?)
+}
