@@ -1,0 +1,94 @@
+//! `moorline history`: the revisions of a bundle's release.
+
+use std::process::ExitCode;
+
+use agent::{Context, Destination, Installed};
+use anyhow::Result;
+use release::Revision;
+use serde_json::{Value, json};
+
+use crate::connection::Connection;
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    bundle: BundleArgs,
+
+    /// How to print the revisions
+    #[arg(short, long, value_enum, default_value_t)]
+    output: Format,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// Names one deployed bundle.
+#[derive(clap::Args)]
+pub(crate) struct BundleArgs {
+    /// The bundle's name, as `moorline status` shows it
+    #[arg(value_name = "BUNDLE")]
+    bundle: String,
+
+    /// The namespace of its release [default: any]
+    #[arg(short, long)]
+    namespace: Option<String>,
+}
+
+impl BundleArgs {
+    pub(crate) async fn find(&self, connection: &Connection) -> Result<(Destination, Installed)> {
+        let destination = Destination::new(connection.config().await?, "")?;
+        let installed = Installed::find(&destination, &self.bundle, self.namespace.as_deref()).await?;
+        Ok((destination, installed))
+    }
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let (_, installed) = args.bundle.find(&args.connection).await?;
+    let revisions = installed.history();
+    match args.output {
+        Format::Text => output::data(table(&revisions).as_bytes())?,
+        Format::Json => output::json(&json!({
+            "name": installed.context.bundle,
+            "release": installed.id().to_string(),
+            "revisions": revisions.iter().map(revision_json).collect::<Vec<_>>(),
+        }))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn commit(revision: &Revision) -> String {
+    Context::read(&revision.context).map(|context| context.commit).unwrap_or_default()
+}
+
+fn table(revisions: &[Revision]) -> String {
+    let row = |revision: &Revision| {
+        let Revision { number, status, updated, chart, description, .. } = revision;
+        let updated = updated.map(|time| format!("{time:.0}")).unwrap_or_default();
+        let (commit, description) =
+            (commit(revision).chars().take(8).collect(), description.lines().next().unwrap_or_default());
+        [number.to_string(), updated, status.to_string(), commit, chart.clone(), description.to_owned()]
+            .map(output::plain)
+    };
+    let heading = ["REVISION", "UPDATED", "STATUS", "COMMIT", "CHART", "DESCRIPTION"].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(revisions.iter().map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let line = |row: &[String; 6]| {
+        let cells: String =
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column).min(80))).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+fn revision_json(revision: &Revision) -> Value {
+    json!({
+        "revision": revision.number,
+        "updated": revision.updated,
+        "status": revision.status.to_string(),
+        "commit": commit(revision),
+        "chart": revision.chart,
+        "appVersion": revision.app_version,
+        "description": revision.description,
+    })
+}

@@ -1,0 +1,147 @@
+//! What the commands that write to a cluster share: how they are stopped, and how they tell their result.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use agent::repository::{Ending, Manner, Outcome};
+use anstyle::Style;
+use anyhow::{Result, anyhow};
+use release::{Action, Change};
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::output::{self, ATTENTION, BAD, Format, GOOD};
+use crate::progress::{Display, action_word};
+
+#[derive(clap::Args)]
+pub(crate) struct RunArgs {
+    /// Give up after this long, such as 90s or 10m [default: 5m, plus the bundles' own helm.timeoutSeconds]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub(crate) timeout: Option<Duration>,
+
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t)]
+    pub(crate) output: Format,
+}
+
+impl RunArgs {
+    /// From here on, Ctrl-C stops the run cleanly.
+    pub(crate) fn start(&self, display: &Display) -> Result<Manner> {
+        Ok(Manner {
+            force: false,
+            wait: false,
+            timeout: self.timeout,
+            cancel: on_interrupt()?,
+            listener: display.listener(),
+        })
+    }
+
+    /// Prints the result, and gives the exit code that follows from it.
+    pub(crate) fn conclude(&self, outcomes: &[Outcome]) -> Result<ExitCode> {
+        match self.output {
+            Format::Text => output::styled(&summary(outcomes))?,
+            Format::Json => output::json(&json!({ "bundles": outcomes.iter().map(outcome_json).collect::<Vec<_>>() }))?,
+        }
+        outcomes.iter().filter_map(advice).for_each(output::warning);
+        // Bundles that fail for one cause, such as a cluster gone away, are one error.
+        let mut errors: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for Outcome { bundle, ending, .. } in outcomes {
+            ending
+                .as_ref()
+                .err()
+                .into_iter()
+                .for_each(|error| errors.entry(error.to_string()).or_default().push(bundle));
+        }
+        errors.iter().for_each(|(error, bundles)| output::error(&anyhow!("{}: {error}", bundles.join(", "))));
+        Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
+    parsed.map(|it| it.unsigned_abs()).ok_or("expected a duration such as 90s, 5m or 1h30m")
+}
+
+/// The first signal lets operations free their locks. The second does not wait for that.
+fn on_interrupt() -> Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let token = CancellationToken::new();
+    let cancel = token.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if cancel.is_cancelled() {
+                std::process::exit(130);
+            }
+            cancel.cancel();
+        }
+    });
+    Ok(token)
+}
+
+fn result_word(outcome: &Outcome) -> (&'static str, Style) {
+    match &outcome.ending {
+        Ok(Ending::Deployed) => ("deployed", GOOD),
+        Ok(Ending::Unchanged) => ("unchanged", Style::new()),
+        Ok(Ending::Paused) => ("paused", ATTENTION),
+        Ok(Ending::Removed) => ("removed", GOOD),
+        Ok(Ending::Spared) => ("spared", ATTENTION),
+        Ok(Ending::Approved) => ("approved", GOOD),
+        Err(agent::Error::NotReady(_)) => ("unready", BAD),
+        Err(_) => ("failed", BAD),
+    }
+}
+
+fn summary(outcomes: &[Outcome]) -> String {
+    let width = outcomes.iter().map(|outcome| outcome.bundle.chars().count()).max().unwrap_or_default();
+    let line = |outcome: &Outcome| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        outcome.changes.iter().for_each(|change| *counts.entry(action_word(&change.action).0).or_default() += 1);
+        let revision = outcome.revision.filter(|_| !matches!(outcome.ending, Ok(Ending::Removed | Ending::Approved)));
+        let place = outcome.cluster.iter().map(|cluster| format!("in cluster {}", output::plain(cluster)));
+        let details = place.chain(revision.map(|revision| format!("revision {revision}")));
+        let details: Vec<_> = details.chain(counts.iter().map(|(word, count)| format!("{count} {word}"))).collect();
+        let ((word, style), name) = (result_word(outcome), output::plain(&outcome.bundle));
+        let gap = if details.is_empty() { 0 } else { 11 - word.len() };
+        format!("{name:width$}  {style}{word}{style:#}{:gap$}{}\n", "", details.join(", "))
+    };
+    outcomes.iter().map(line).collect()
+}
+
+fn advice(Outcome { bundle, changes, ending, .. }: &Outcome) -> Option<String> {
+    if matches!(ending, Ok(Ending::Spared)) {
+        return Some(format!(
+            "{bundle} seems to have left the repository, but nothing is removed by a run with errors; \
+             deploy again once they are mended, or run `moorline remove {bundle}`"
+        ));
+    }
+    let held: Vec<_> =
+        changes.iter().filter(|it| matches!(it.action, Action::Held(_))).map(|it| it.key.to_string()).collect();
+    (!held.is_empty()).then(|| {
+        format!("{bundle} no longer wants {}; `moorline approve {bundle}` deletes what is held", held.join(", "))
+    })
+}
+
+fn outcome_json(outcome: &Outcome) -> Value {
+    json!({
+        "name": outcome.bundle,
+        "cluster": outcome.cluster,
+        "release": outcome.release.as_ref().map(ToString::to_string),
+        "revision": outcome.revision,
+        "result": result_word(outcome).0,
+        "error": outcome.ending.as_ref().err().map(ToString::to_string),
+        "objects": outcome.changes.iter().map(change_json).collect::<Vec<_>>(),
+    })
+}
+
+pub(crate) fn change_json(Change { key, action, notes }: &Change) -> Value {
+    let (word, _) = action_word(action);
+    let detail = Some(action.to_string()).filter(|detail| detail != word);
+    let notes: Vec<_> = detail.into_iter().chain(notes.iter().map(ToString::to_string)).collect();
+    json!({ "group": key.group, "kind": key.kind, "namespace": key.namespace, "name": key.name, "action": word, "notes": notes })
+}
