@@ -1,5 +1,8 @@
 use std::fs;
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
 use super::*;
 
 fn sample() -> Tree {
@@ -72,4 +75,33 @@ fn extracting_a_directory_brings_along_what_its_links_lead_to() {
 
     let circle = Tree::from_entries([("a/self", Entry::Link(".".into()))]).unwrap();
     assert!(matches!(circle.extract("a"), Err(TreeError::LinkLoop(_))));
+}
+
+fn any_path() -> impl Strategy<Value = String> {
+    let segment = prop::sample::select(["dir", "file", "one", "two", "..", "."].as_slice());
+    // A file system refuses `file/.`, where a tree gives the file.
+    prop::collection::vec(segment, 1..4).prop_map(|path| path.join("/")).prop_filter("", |path| !path.ends_with("/."))
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn paths_resolve_to_what_the_file_system_finds(links in [any_path(), any_path()], paths in [(); 16].map(|()| any_path())) {
+        let scratch = tempfile::tempdir().unwrap();
+        // Deep enough that climbing out stays in the scratch directory.
+        let root = scratch.path().canonicalize().unwrap().join("x/".repeat(12));
+        fs::create_dir_all(root.join("dir")).unwrap();
+        for file in ["file", "dir/file"] {
+            fs::write(root.join(file), "").unwrap();
+        }
+        for (target, link) in links.iter().zip(["one", "dir/two"]) {
+            std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+        }
+        let tree = Tree::from_dir(&root).unwrap();
+        for path in paths {
+            let on_disk = root.join(&path).canonicalize().ok().filter(|real| real.starts_with(&root));
+            prop_assert_eq!(tree.resolve(&path).ok().map(|real| root.join(real)), on_disk, "{}", path);
+        }
+    }
 }

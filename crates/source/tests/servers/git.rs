@@ -101,6 +101,24 @@ async fn a_cached_commit_needs_no_server_and_a_damaged_cache_heals() -> Result<(
 }
 
 #[tokio::test]
+async fn servers_without_shallow_fetches_or_fetches_by_id_still_serve() -> Result<()> {
+    let (repo, first) = repo_with("n", "1")?;
+    let second = repo.commit_files(&[("n", "2")])?;
+    repo.git(&["update-server-info"])?;
+    let (dumb, backend) = (Server::files(repo.path())?, repo.handler());
+    let old = Server::start(move |mut request| {
+        request.headers_mut().remove("git-protocol");
+        backend(request)
+    })?;
+    let (sources, _cache) = sources()?;
+    for url in [format!("{}/.git", dumb.url()), format!("{}/repo.git", old.url())] {
+        assert_eq!(sources.fetch_git(&url, &Reference::new("master", ""), &none()).await?.commit, second);
+        assert_eq!(sources.fetch_git(&url, &Reference::new("", &first), &none()).await?.tree.read("n")?, "1");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_failing_server_is_tried_again() -> Result<()> {
     let (repo, commit) = repo_with("a", "1")?;
     let (backend, calls) = (repo.handler(), AtomicUsize::new(0));
