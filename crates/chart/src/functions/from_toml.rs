@@ -30,7 +30,7 @@ fn value(text: &str, spanned: &toml::Spanned<DeValue>) -> Option<Value> {
             let date = moment.date.map_or("0000-01-01".into(), |date| date.to_string());
             let time = moment.time.map_or("00:00:00".into(), |time| time.to_string());
             let offset = moment.offset.map_or("Z".into(), |offset| offset.to_string());
-            Some(format!("{date}T{time}{offset}").into())
+            template::parse_time(&format!("{date}T{time}{offset}"))
         }
         DeValue::Table(inner) => table(text, inner),
         DeValue::Array(items) => {
