@@ -1,0 +1,57 @@
+//! Measures whole processes.
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use wait4::Wait4;
+
+/// What a process used.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub(super) wall_ms: f64,
+    /// User and system time together.
+    pub(super) cpu_ms: f64,
+    pub(super) peak_mib: f64,
+}
+
+impl Usage {
+    /// Runs a command, discarding its output. Also tells whether it succeeded.
+    pub(super) fn of(command: &mut Command) -> Result<(Self, bool)> {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let start = Instant::now();
+        let ended = command.spawn().and_then(Wait4::wait4).with_context(|| format!("cannot run {command:?}"))?;
+        let wall = start.elapsed();
+        ensure!(ended.status.code().is_some(), "{command:?} ended with {}", ended.status);
+        let usage = Self {
+            wall_ms: wall.as_secs_f64() * 1e3,
+            cpu_ms: (ended.rusage.utime + ended.rusage.stime).as_secs_f64() * 1e3,
+            peak_mib: ended.rusage.maxrss as f64 / f64::from(1 << 20),
+        };
+        Ok((usage, ended.status.success()))
+    }
+
+    /// The median of each figure.
+    pub(super) fn median(samples: &[Self]) -> Self {
+        let of = |figure: fn(&Self) -> f64| median(samples.iter().map(figure).collect());
+        Self {
+            wall_ms: of(|usage| usage.wall_ms),
+            cpu_ms: of(|usage| usage.cpu_ms),
+            peak_mib: of(|usage| usage.peak_mib),
+        }
+    }
+
+    /// How many times `other` each figure is.
+    pub(super) fn over(self, other: Self) -> Self {
+        Self {
+            wall_ms: self.wall_ms / other.wall_ms,
+            cpu_ms: self.cpu_ms / other.cpu_ms,
+            peak_mib: self.peak_mib / other.peak_mib,
+        }
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
