@@ -4,6 +4,8 @@
 //! itself only when it walks nested values, or when its work or result can be far larger than its arguments.
 
 mod builtins;
+mod crypto;
+mod dates;
 mod decimal;
 mod dicts;
 mod encoding;
@@ -14,14 +16,18 @@ mod paths;
 mod patterns;
 mod random;
 mod strings;
+mod urls;
 mod versions;
 mod words;
 
+pub use self::dates::parse_time;
 pub(crate) use self::patterns::Patterns;
 use crate::Function;
 
 const GROUPS: &[&[Function]] = &[
     builtins::FUNCTIONS,
+    crypto::FUNCTIONS,
+    dates::FUNCTIONS,
     decimal::FUNCTIONS,
     dicts::FUNCTIONS,
     encoding::FUNCTIONS,
@@ -32,6 +38,7 @@ const GROUPS: &[&[Function]] = &[
     patterns::FUNCTIONS,
     random::FUNCTIONS,
     strings::FUNCTIONS,
+    urls::FUNCTIONS,
     versions::FUNCTIONS,
     words::FUNCTIONS,
 ];
