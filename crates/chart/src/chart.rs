@@ -7,11 +7,12 @@ use std::sync::{Arc, OnceLock};
 
 use template::Template;
 
-use crate::limits::{MAX_SUBCHART_DEPTH, MAX_UNPACKED_BYTES};
+use crate::limits::{MAX_SUBCHART_DEPTH, MAX_SUBCHARTS, MAX_UNPACKED_BYTES};
 use crate::load::{self, File, Quota};
 use crate::metadata::Lock;
 use crate::schema::Schema;
-use crate::{Dependency, Error, Limit, Metadata, functions, parse_values};
+use crate::values::parse_values_within;
+use crate::{Dependency, Error, Limit, Metadata, functions};
 
 /// A chart with its subcharts. Share one between threads: whatever a render parses is kept for the next.
 pub struct Chart {
@@ -23,6 +24,8 @@ pub struct Chart {
     /// What templates see as `.Files`.
     pub(crate) files: Vec<File>,
     pub(crate) subcharts: Vec<Chart>,
+    /// The steps that each use of the chart costs a render, apart from its values.
+    pub(crate) weight: usize,
 }
 
 pub(crate) struct TemplateFile {
@@ -70,12 +73,6 @@ impl Chart {
         self.metadata.dependencies.iter().filter(|dependency| !is_present(&dependency.name)).collect()
     }
 
-    /// Whether the word `lookup` occurs in a template, so that the output may depend on a cluster's objects.
-    pub fn uses_lookup(&self) -> bool {
-        self.templates.iter().any(|template| memchr::memmem::find(&template.file.data, b"lookup").is_some())
-            || self.subcharts.iter().any(Self::uses_lookup)
-    }
-
     fn top(read: impl FnOnce(&mut Quota) -> Result<Vec<File>, Error>) -> Result<Self, Error> {
         let mut quota = Quota::default();
         let chart = Self::assemble(read(&mut quota)?, &mut quota, 0)?;
@@ -91,13 +88,18 @@ impl Chart {
     fn assemble(files: Vec<File>, quota: &mut Quota, depth: usize) -> Result<Self, Error> {
         let find = |name: &str| files.iter().rfind(|file| file.name == name).map(|file| &*file.data);
         let mut chart = Self {
-            metadata: Metadata::parse(find("Chart.yaml").ok_or(Error::NotAChart)?, find("requirements.yaml"))?,
+            metadata: Metadata::parse(
+                find("Chart.yaml").ok_or(Error::NotAChart)?,
+                find("requirements.yaml"),
+                &quota.yaml,
+            )?,
             lock: None,
             values: serde_json::Value::Null,
             schema: None,
             templates: Vec::new(),
             files: Vec::new(),
             subcharts: Vec::new(),
+            weight: 0,
         };
         let mut subcharts = BTreeMap::<String, Vec<File>>::new();
         for file in files {
@@ -107,9 +109,12 @@ impl Chart {
                     let (folder, name) = rest.split_once('/').unwrap_or((rest, ""));
                     subcharts.entry(folder.into()).or_default().push(File { name: name.into(), data: file.data });
                 }
-                None => chart.add(file)?,
+                None => chart.add(file, &quota.yaml)?,
             }
         }
+        let metadata_bytes = serde_json::to_vec(&chart.metadata).map_or(0, |json| json.len());
+        let template_steps: usize = chart.templates.iter().map(|template| 1 + template.file.data.len() / 256).sum();
+        chart.weight = metadata_bytes / 16 + chart.files.len() + template_steps;
         for (name, files) in subcharts {
             let subchart = Self::subchart(&name, files, quota, depth + 1).map_err(|cause| match cause {
                 Error::Limit(_) => cause,
@@ -124,20 +129,24 @@ impl Chart {
         if depth > MAX_SUBCHART_DEPTH {
             return Err(Limit::SubchartDepth.into());
         }
+        quota.subcharts += 1;
+        if quota.subcharts > MAX_SUBCHARTS {
+            return Err(Limit::Subcharts.into());
+        }
         if let Some(archive) = files.pop_if(|file| file.name.is_empty() && name.ends_with(".tgz")) {
             files = load::read_archive(&archive.data, quota)?;
         }
         Self::assemble(files, quota, depth)
     }
 
-    fn add(&mut self, file: File) -> Result<(), Error> {
+    fn add(&mut self, file: File, budget: &yaml::Budget) -> Result<(), Error> {
         if matches!(file.name.as_str(), "Chart.lock" | "requirements.lock") {
-            self.lock = Some(Lock::parse(&file.name, &file.data)?);
+            self.lock = Some(Lock::parse(&file.name, &file.data, budget)?);
         }
         match file.name.as_str() {
             "Chart.yaml" | "Chart.lock" => {}
             "requirements.yaml" | "requirements.lock" if self.metadata.api_version != "v1" => {}
-            "values.yaml" => self.values = parse_values(&file.name, &file.data)?,
+            "values.yaml" => self.values = parse_values_within(&file.name, &file.data, budget)?,
             "values.schema.json" => self.schema = Some(Schema::new(file.data)),
             name if name.starts_with("templates/") => {
                 self.templates.push(TemplateFile { file, parsed: OnceLock::new() })

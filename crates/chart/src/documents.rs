@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use yaml::Node;
+use yaml::{Budget, Node};
 
 use crate::error::Fault;
 use crate::fields::Fields;
@@ -19,6 +19,9 @@ const INSTALL_ORDER: &[&str] = &[
     "ReplicationController", "ReplicaSet", "Deployment", "HorizontalPodAutoscaler", "StatefulSet", "Job", "CronJob",
     "IngressClass", "Ingress", "APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration",
 ];
+
+/// The document, its `metadata` and the annotations in that.
+const HEAD_LEVELS: usize = 3;
 
 /// One YAML document.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +46,7 @@ impl Document {
 }
 
 /// Where a kind comes in Helm's install order. Unknown kinds share the last place.
-pub fn install_rank(kind: &str) -> usize {
+fn install_rank(kind: &str) -> usize {
     INSTALL_ORDER.iter().position(|known| *known == kind).unwrap_or(INSTALL_ORDER.len())
 }
 
@@ -54,12 +57,13 @@ pub fn sort_documents(files: impl IntoIterator<Item = (String, String)>) -> Resu
     let mut files: Vec<_> = files.into_iter().collect();
     files.sort_by(|(a, _), (b, _)| a.cmp(b));
     let (mut documents, mut hooks) = (Vec::new(), Vec::new());
+    let budget = Budget::default();
     for (source, text) in files {
         for range in split(&text) {
             if documents.len() + hooks.len() >= MAX_DOCUMENTS {
                 return Err(Limit::Documents.into());
             }
-            let head = Head::parse(&text[range.clone()]).map_err(|fault| Error::RenderedYaml {
+            let head = Head::parse(&text[range.clone()], &budget).map_err(|fault| Error::RenderedYaml {
                 file: source.clone(),
                 fault: fault.after(&text[..range.start]).within(&text),
             })?;
@@ -103,8 +107,9 @@ struct Head {
 }
 
 impl Head {
-    fn parse(text: &str) -> Result<Self, Fault> {
-        let node = Node::parse_top(text, 3)?;
+    fn parse(text: &str, budget: &Budget) -> Result<Self, Fault> {
+        budget.release_values();
+        let node = Node::parse_within(text, HEAD_LEVELS, budget)?;
         let fields = Fields::of(&node, "a document")?;
         fields.text("apiVersion")?;
         let metadata = fields.fields("metadata")?;

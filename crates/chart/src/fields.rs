@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use yaml::{Data, Node};
+use yaml::{Budget, Data, Node};
 
 use crate::Error;
 use crate::error::Fault;
@@ -13,6 +13,15 @@ pub(crate) fn read_file<T>(file: &str, bytes: &[u8], read: impl FnOnce(&str) -> 
     let invalid = |fault: Fault, text: &str| Error::Yaml { file: file.into(), fault: fault.within(text) };
     let text = yaml::decode(bytes).map_err(|error| invalid(error.into(), &String::from_utf8_lossy(bytes)))?;
     read(&text).map_err(|fault| invalid(fault, &text))
+}
+
+/// Reads the mapping that a text starts with.
+pub(crate) fn read_mapping<T>(
+    text: &str,
+    budget: &Budget,
+    read: impl FnOnce(Fields) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    read(Fields::of(&Node::parse_within(text, usize::MAX, budget)?, "the file")?)
 }
 
 /// A mapping. Absent and null fields read as empty.

@@ -11,6 +11,8 @@ pub(crate) const EVENTS: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
 const DELETE_POLICIES: &str = "helm.sh/hook-delete-policy";
 const OUTPUT_LOG_POLICIES: &str = "helm.sh/hook-output-log-policy";
+/// Far more than there are events or policies.
+const MAX_WORDS: usize = 64;
 
 /// A document with the `helm.sh/hook` annotation.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,7 +81,11 @@ impl Hook {
     /// `None` if any of the events is unknown.
     pub(crate) fn new(document: Document, name: String, annotations: &BTreeMap<String, String>) -> Option<Self> {
         let words = |key| {
-            annotations.get(key).into_iter().flat_map(|list| list.split(',')).map(|word| word.trim().to_lowercase())
+            annotations
+                .get(key)
+                .into_iter()
+                .flat_map(|list| list.splitn(MAX_WORDS, ','))
+                .map(|word| word.trim().to_lowercase())
         };
         Some(Self {
             document,

@@ -24,7 +24,7 @@ mod values;
 
 pub use capabilities::Capabilities;
 pub use chart::Chart;
-pub use documents::{Document, install_rank, sort_documents};
+pub use documents::{Document, sort_documents};
 pub use error::{Error, InvalidYaml};
 pub use hook::{Hook, HookEvent};
 pub use limits::Limit;
@@ -32,4 +32,4 @@ pub use listing::Listing;
 pub use load::unpack;
 pub use metadata::{Dependency, Maintainer, Metadata};
 pub use render::{Lookup, LookupRequest, Release, RenderOptions, Rendered};
-pub use values::{Overrides, SetError, SetKind, merge_values, parse_values, set_value};
+pub use values::{Overrides, SetError, SetKind, merge_values, parse_values};

@@ -11,6 +11,7 @@ pub(crate) const MAX_SUBCHART_DEPTH: usize = 16;
 pub(crate) const MAX_SUBCHARTS: usize = 1000;
 /// Values and files that one render may visit or copy while it prepares each subchart's view.
 pub(crate) const MAX_MERGE_STEPS: usize = 3_000_000;
+pub(crate) const MAX_SCHEMA_BYTES: usize = 5 << 20;
 pub(crate) const MAX_SCHEMA_STEPS: usize = 2_000_000;
 pub(crate) const MAX_DOCUMENTS: usize = 100_000;
 

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use template::semver::{Range, Version};
-use yaml::{Data, Node};
+use yaml::{Budget, Data, Node};
 
 use crate::Error;
 use crate::error::Fault;
-use crate::fields::{self, Fields, read_file};
+use crate::fields::{self, Fields, read_file, read_mapping};
 
 /// What `Chart.yaml` says. It serializes as in a Helm release record.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -115,11 +115,11 @@ pub(crate) struct Lock {
 }
 
 impl Metadata {
-    pub(crate) fn parse(chart: &[u8], requirements: Option<&[u8]>) -> Result<Self, Error> {
-        let mut metadata = read_file("Chart.yaml", chart, |text| Self::read(&Node::parse(text)?))?;
+    pub(crate) fn parse(chart: &[u8], requirements: Option<&[u8]>, budget: &Budget) -> Result<Self, Error> {
+        let mut metadata = read_file("Chart.yaml", chart, |text| read_mapping(text, budget, Self::read))?;
         if let Some(bytes) = requirements {
             read_file("requirements.yaml", bytes, |text| {
-                metadata.read_dependencies(Fields::of(&Node::parse(text)?, "the file")?)
+                read_mapping(text, budget, |fields| metadata.read_dependencies(fields))
             })?;
         }
         match metadata.problem() {
@@ -128,8 +128,7 @@ impl Metadata {
         }
     }
 
-    fn read(node: &Node) -> Result<Self, Fault> {
-        let fields = Fields::of(node, "the file")?;
+    fn read(fields: Fields) -> Result<Self, Fault> {
         let line = |name| fields.text(name).map(one_line);
         let mut metadata = Self {
             name: line("name")?,
@@ -231,13 +230,13 @@ impl Dependency {
 }
 
 impl Lock {
-    pub(crate) fn parse(file: &str, bytes: &[u8]) -> Result<Self, Error> {
-        read_file(file, bytes, |text| {
-            let node = Node::parse(text)?;
-            let fields = Fields::of(&node, "the file")?;
-            let dependencies = fields.list("dependencies", Dependency::read)?;
-            Ok(Self { generated: fields.text("generated")?, digest: fields.text("digest")?, dependencies })
-        })
+    pub(crate) fn parse(file: &str, bytes: &[u8], budget: &Budget) -> Result<Self, Error> {
+        read_file(file, bytes, |text| read_mapping(text, budget, Self::read))
+    }
+
+    fn read(fields: Fields) -> Result<Self, Fault> {
+        let dependencies = fields.list("dependencies", Dependency::read)?;
+        Ok(Self { generated: fields.text("generated")?, digest: fields.text("digest")?, dependencies })
     }
 }
 

@@ -6,6 +6,9 @@ use crate::limits::MAX_SUBCHARTS;
 use crate::values::{Merger, Nulls, leaf, table};
 use crate::{Chart, Dependency, Error, Limit};
 
+/// What making an empty map costs, in the steps of a merge.
+const STEPS_PER_MAP: usize = 4;
+
 /// One use of a chart.
 pub(crate) struct Scope<'a> {
     pub(crate) chart: &'a Chart,
@@ -35,7 +38,7 @@ struct Resolver<'m> {
 impl Resolver<'_> {
     /// A chart with everything under its `charts/`.
     fn scope<'a>(&mut self, chart: &'a Chart, name: &'a str) -> Result<Scope<'a>, Limit> {
-        self.merger.charge(chart.files.len() + chart.templates.len() + chart.metadata.dependencies.len() + 1)?;
+        self.merger.charge(chart.weight)?;
         let children = chart.subcharts.iter().map(|subchart| self.scope(subchart, &subchart.metadata.name));
         let children = children.collect::<Result<_, _>>()?;
         Ok(Scope {
@@ -95,6 +98,7 @@ impl Resolver<'_> {
         let imported = Map::new();
         for dependency in &scope.dependencies {
             for (from, to) in dependency.imports() {
+                self.merger.charge(to.len() * STEPS_PER_MAP)?;
                 if let Some(exported) = table(&defaults, &format!("{}.{from}", dependency.used_name())) {
                     self.merger.fill(&imported, &nest(&to, exported), Nulls::Keep, 0)?;
                 }

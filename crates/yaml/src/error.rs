@@ -1,6 +1,6 @@
 //! Why a text could not be read, and where.
 
-use crate::{MAX_ALIAS_BYTES, MAX_DEPTH};
+use crate::budget::{MAX_DEPTH, MAX_REPEATED_BYTES, MAX_VALUES};
 
 /// A place in a text. Lines and columns count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,15 +58,23 @@ pub enum ErrorKind {
     /// An alias is used inside the node that it names.
     #[error("an alias refers to a node that contains it")]
     RecursiveAlias,
-    /// Past [`MAX_DEPTH`].
+    /// Collections nest past the limit.
     #[error("nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
-    /// Past [`MAX_ALIAS_BYTES`].
-    #[error("aliases expand to more than {} MiB", MAX_ALIAS_BYTES >> 20)]
+    /// The number of values is past the limit.
+    #[error("there are more than {MAX_VALUES} values")]
+    TooManyValues,
+    /// Aliases expand past the limit.
+    #[error("aliases expand to more than {} MiB", MAX_REPEATED_BYTES >> 20)]
     TooManyAliases,
 }
 
 impl ErrorKind {
+    /// Whether the text may well be valid, but is past a limit.
+    pub fn is_limit(&self) -> bool {
+        matches!(self, Self::TooDeep | Self::TooManyValues | Self::TooManyAliases)
+    }
+
     pub(crate) fn at(self, position: Position) -> Error {
         Error { position, kind: self }
     }

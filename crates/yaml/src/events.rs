@@ -39,7 +39,7 @@ pub(crate) struct Events<'a> {
     text: &'a str,
     parser: granit::Parser<'a, granit::StrInput<'a>>,
     /// Set along with an error that an edit of the text would cure.
-    pub(crate) repair: Option<Repair>,
+    repair: Option<Repair>,
 }
 
 impl<'a> Events<'a> {
@@ -74,6 +74,11 @@ impl<'a> Events<'a> {
             return Ok((event, position(&span.start)));
         }
         Ok((Event::End, Position::START))
+    }
+
+    /// After an error, the text with its cause edited away, if that can be done.
+    pub(crate) fn repaired_text(self) -> Option<String> {
+        self.repair?.apply(self.text)
     }
 
     /// In `[a:, b]` the parser takes `a` for a key, where Kubernetes reads the string `a:`.

@@ -4,6 +4,7 @@
 //! every key becomes a string. Most callers want [`parse`] and [`to_string`]. [`Node`] and [`Emit`] serve those
 //! with a value type of their own.
 
+mod budget;
 mod emit;
 mod error;
 mod events;
@@ -18,10 +19,10 @@ mod style;
 mod text;
 mod writer;
 
+pub use budget::{Budget, MAX_DEPTH};
 pub use emit::{Emit, EmitError, Emitter, Layout, emit};
 pub use error::{Error, ErrorKind, Position};
 pub use node::{Data, Node};
-pub use reader::{MAX_ALIAS_BYTES, MAX_DEPTH};
 pub use scalar::format_float;
 pub use text::{decode, excerpt};
 
@@ -30,17 +31,21 @@ use serde_json::Value;
 
 /// Reads the first document, which is `null` when there is none.
 pub fn parse(text: &str) -> Result<Value, Error> {
-    Ok(read(text, Extent::FirstDocument)?.first().into_json())
+    Ok(read(text, Extent::FirstDocument, &Budget::default())?.first().into_json())
 }
 
 /// Reads every document. An empty one is `null`.
 pub fn parse_all(text: &str) -> Result<Vec<Value>, Error> {
-    Ok(read(text, Extent::All)?.documents.into_iter().map(Node::into_json).collect())
+    Ok(read(text, Extent::All, &Budget::default())?.documents.into_iter().map(Node::into_json).collect())
 }
 
 /// Reads every document, along with the line on which its content starts.
 pub fn parse_documents(text: &str) -> Result<Vec<(usize, Value)>, Error> {
-    Ok(read(text, Extent::All)?.documents.into_iter().map(|node| (node.position.line, node.into_json())).collect())
+    Ok(read(text, Extent::All, &Budget::default())?
+        .documents
+        .into_iter()
+        .map(|node| (node.position.line, node.into_json()))
+        .collect())
 }
 
 /// Writes a value as Helm's `toYaml` and `kubectl` do, with a final newline.
@@ -65,5 +70,5 @@ pub fn locate(text: &str, path: &[impl AsRef<str>]) -> Option<Position> {
 
 /// The keys that a mapping gives more than once, each at its later place. Reading lets the last one win.
 pub fn duplicate_keys(text: &str) -> Vec<(String, Position)> {
-    read(text, Extent::AllNotingDuplicates).unwrap_or_default().duplicates
+    read(text, Extent::AllNotingDuplicates, &Budget::default()).unwrap_or_default().duplicates
 }

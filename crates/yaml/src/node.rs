@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::reader::{Extent, read};
-use crate::{Error, Position};
+use crate::{Budget, Error, Position};
 
 /// A value, with aliases and merge keys already expanded.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,12 +38,12 @@ pub enum Data<'a> {
 impl<'a> Node<'a> {
     /// Reads the first value and, as Helm does, nothing after it: not even text that [`crate::parse`] would refuse.
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        Self::parse_top(text, usize::MAX)
+        Self::parse_within(text, usize::MAX, &Budget::default())
     }
 
-    /// Checks all that [`Self::parse`] does, but saves time by leaving collections below `levels` empty where it can.
-    pub fn parse_top(text: &'a str, levels: usize) -> Result<Self, Error> {
-        Ok(read(text, Extent::FirstValue { levels })?.first())
+    /// The same under a shared budget. Collections more than `levels` deep are checked, but may be left empty.
+    pub fn parse_within(text: &'a str, levels: usize, budget: &Budget) -> Result<Self, Error> {
+        Ok(read(text, Extent::FirstValue { levels }, budget)?.first())
     }
 
     pub(crate) fn into_owned(self) -> Node<'static> {

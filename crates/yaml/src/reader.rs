@@ -1,21 +1,12 @@
-//! Builds trees from events: keys, merges, aliases and the limits on them.
+//! Builds trees from events: keys, merges and aliases.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::events::{AnchorId, Event, Events, Scalar, Typing};
-use crate::{Data, Error, ErrorKind, Node, Position, quick, scalar, text};
-
-/// How deeply collections may nest, aliases included.
-pub const MAX_DEPTH: usize = 256;
-/// How much memory the copies made for anchors and aliases may take, in one text.
-pub const MAX_ALIAS_BYTES: usize = 32 << 20;
+use crate::{Budget, Data, Error, ErrorKind, MAX_DEPTH, Node, Position, quick, scalar, text};
 
 type Entries<'a> = Vec<(Cow<'a, str>, Node<'a>)>;
-
-/// Each repair has the text read again. These bound the rereading.
-const MAX_REPAIRS: usize = 200;
-const MAX_REREAD_BYTES: usize = 64 << 20;
 
 /// How much of a text to read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,34 +34,41 @@ impl<'a> Reading<'a> {
     }
 }
 
-pub(crate) fn read(text: &str, extent: Extent) -> Result<Reading<'_>, Error> {
+pub(crate) fn read<'a>(text: &'a str, extent: Extent, budget: &Budget) -> Result<Reading<'a>, Error> {
     text::check_characters(text)?;
     let text = text.strip_prefix('\u{FEFF}').unwrap_or(text);
+    let values_before = budget.values.get();
     let documents = match extent {
-        Extent::FirstValue { levels } => quick::documents(text, levels),
-        Extent::FirstDocument | Extent::All => quick::documents(text, usize::MAX),
+        Extent::FirstValue { levels } => quick::documents(text, levels, budget),
+        Extent::FirstDocument | Extent::All => quick::documents(text, usize::MAX, budget),
         Extent::AllNotingDuplicates => None,
     };
-    documents.map_or_else(|| read_slowly(text, extent), |documents| Ok(Reading { documents, duplicates: Vec::new() }))
+    if let Some(documents) = documents {
+        return Ok(Reading { documents, duplicates: Vec::new() });
+    }
+    budget.values.set(values_before);
+    read_slowly(text, extent, budget)
 }
 
 /// Reads a part of a text that is one value, as if it stood `depth` levels deep.
-pub(crate) fn fragment(text: &str, depth: usize) -> Option<Data<'_>> {
-    let mut reader = Reader::new(text, Extent::FirstDocument);
+pub(crate) fn fragment<'a>(text: &'a str, depth: usize, budget: &Budget) -> Option<Data<'a>> {
+    let mut reader = Reader::new(text, Extent::FirstDocument, budget);
     reader.events.next().ok()?;
     let (event, position) = reader.events.next().ok()?;
     let value = reader.value(event, position, depth).ok()?;
     matches!(reader.events.next(), Ok((Event::End, _))).then_some(value.data)
 }
 
-pub(crate) fn read_slowly(text: &str, extent: Extent) -> Result<Reading<'_>, Error> {
-    let (mut error, mut repaired) = match Reader::attempt(text, extent) {
+/// Reads with the parser, and again after each repair.
+pub(crate) fn read_slowly<'a>(text: &'a str, extent: Extent, budget: &Budget) -> Result<Reading<'a>, Error> {
+    let values_before = budget.values.get();
+    let (mut error, mut repaired) = match Reader::new(text, extent, budget).read() {
         Ok(reading) => return Ok(reading),
         Err(failure) => failure,
     };
-    for _ in 0..MAX_REPAIRS.min(MAX_REREAD_BYTES / text.len().max(1)) {
-        let Some(text) = repaired else { break };
-        (error, repaired) = match Reader::attempt(&text, extent) {
+    while let Some(text) = repaired.filter(|text| budget.repeat(text.len()).is_ok()) {
+        budget.values.set(values_before);
+        (error, repaired) = match Reader::new(&text, extent, budget).read() {
             Ok(Reading { documents, duplicates }) => {
                 return Ok(Reading { documents: documents.into_iter().map(Node::into_owned).collect(), duplicates });
             }
@@ -80,31 +78,24 @@ pub(crate) fn read_slowly(text: &str, extent: Extent) -> Result<Reading<'_>, Err
     Err(error)
 }
 
-struct Reader<'a> {
+struct Reader<'a, 'b> {
     events: Events<'a>,
     extent: Extent,
+    budget: &'b Budget,
     anchors: BTreeMap<AnchorId, Data<'a>>,
-    copied_bytes: usize,
     reading: Reading<'a>,
 }
 
-impl<'a> Reader<'a> {
-    fn new(text: &'a str, extent: Extent) -> Self {
-        Self {
-            events: Events::new(text),
-            extent,
-            anchors: BTreeMap::new(),
-            copied_bytes: 0,
-            reading: Reading::default(),
-        }
+impl<'a, 'b> Reader<'a, 'b> {
+    fn new(text: &'a str, extent: Extent, budget: &'b Budget) -> Self {
+        Self { events: Events::new(text), extent, budget, anchors: BTreeMap::new(), reading: Reading::default() }
     }
 
     /// An error comes with the repaired text, if there is a repair for it.
-    fn attempt(text: &'a str, extent: Extent) -> Result<Reading<'a>, (Error, Option<String>)> {
-        let mut reader = Self::new(text, extent);
-        match reader.documents() {
-            Ok(()) => Ok(reader.reading),
-            Err(error) => Err((error, reader.events.repair.and_then(|repair| repair.apply(text)))),
+    fn read(mut self) -> Result<Reading<'a>, (Error, Option<String>)> {
+        match self.documents() {
+            Ok(()) => Ok(self.reading),
+            Err(error) => Err((error, self.events.repaired_text())),
         }
     }
 
@@ -123,6 +114,7 @@ impl<'a> Reader<'a> {
     }
 
     fn value(&mut self, event: Event<'a>, position: Position, depth: usize) -> Result<Node<'a>, Error> {
+        self.budget.count_value().map_err(|kind| kind.at(position))?;
         match self.data(event, position, depth)? {
             Data::Float(number) if !number.is_finite() => Err(ErrorKind::NotFinite.at(position)),
             data => Ok(Node { position, data }),
@@ -140,14 +132,14 @@ impl<'a> Reader<'a> {
             Event::Alias(anchor) => {
                 // The parser knows the anchor, so if we do not, its node is still being read.
                 let data = self.anchors.get(&anchor).ok_or(ErrorKind::RecursiveAlias.at(position))?;
-                return copy(data, depth, &mut self.copied_bytes).map_err(|kind| kind.at(position));
+                return self.budget.copy(data, depth).map_err(|kind| kind.at(position));
             }
             Event::DocumentStart | Event::CollectionEnd | Event::End => {
                 return Err(ErrorKind::Syntax("expected a value".into()).at(position));
             }
         };
         if let Some(anchor) = anchor {
-            let kept = copy(&data, depth, &mut self.copied_bytes).map_err(|kind| kind.at(position))?;
+            let kept = self.budget.copy(&data, depth).map_err(|kind| kind.at(position))?;
             self.anchors.insert(anchor, kept);
         }
         Ok(data)
@@ -215,24 +207,4 @@ fn merge<'a>(entries: &mut Entries<'a>, source: Data<'a>) -> Result<(), ErrorKin
         entries.extend(merged);
     }
     Ok(())
-}
-
-/// Copies a value for use at `depth`, if the limits allow it.
-fn copy<'a>(data: &Data<'a>, depth: usize, copied_bytes: &mut usize) -> Result<Data<'a>, ErrorKind> {
-    charge(data, depth, copied_bytes).map(|()| data.clone())
-}
-
-fn charge(data: &Data, depth: usize, total: &mut usize) -> Result<(), ErrorKind> {
-    *total += size_of::<Node>();
-    match data {
-        Data::List(_) | Data::Map(_) if depth >= MAX_DEPTH => return Err(ErrorKind::TooDeep),
-        Data::List(items) => items.iter().try_for_each(|item| charge(&item.data, depth + 1, total))?,
-        Data::Map(entries) => entries.iter().try_for_each(|(key, value)| {
-            *total += size_of::<Cow<str>>() + key.len();
-            charge(&value.data, depth + 1, total)
-        })?,
-        Data::String(text) => *total += text.len(),
-        _ => {}
-    }
-    if *total > MAX_ALIAS_BYTES { Err(ErrorKind::TooManyAliases) } else { Ok(()) }
 }

@@ -6,7 +6,7 @@ mod parse;
 mod to_toml;
 mod to_yaml;
 
-use template::{Args, ErrorKind, Function, Host, JsonStyle, Map, Object, Param, Renderer, Result, Str, Syntax, Value};
+use template::{Args, ErrorKind, Function, Host, JsonStyle, Map, Object, Param, Renderer, Result, Syntax, Value};
 
 pub(crate) use files::files_value;
 pub(crate) use to_yaml::to_yaml;
@@ -41,21 +41,18 @@ static FUNCTIONS: &[Function] = &[
     Function::new("mustToToml", ANY, |renderer, args| {
         Ok(to_toml::encode(renderer, &args[0])?.map_err(template::Error::new)?.into())
     }),
-    Function::new("fromYaml", STR, |renderer, args| Shape::Map.read_yaml(document(renderer, args)?)),
-    Function::new("fromYamlArray", STR, |renderer, args| Shape::List.read_yaml(document(renderer, args)?)),
-    Function::new("fromJson", STR, |renderer, args| Shape::Map.read_json(document(renderer, args)?)),
-    Function::new("fromJsonArray", STR, |renderer, args| Shape::List.read_json(document(renderer, args)?)),
-    Function::new("fromToml", STR, |renderer, args| Ok(from_toml::decode(&document(renderer, args)?.text()))),
+    Function::new("fromYaml", STR, |renderer, args| Shape::Map.read_yaml(renderer, args.str(0))),
+    Function::new("fromYamlArray", STR, |renderer, args| Shape::List.read_yaml(renderer, args.str(0))),
+    Function::new("fromJson", STR, |renderer, args| Shape::Map.read_json(renderer, args.str(0))),
+    Function::new("fromJsonArray", STR, |renderer, args| Shape::List.read_json(renderer, args.str(0))),
+    Function::new("fromToml", STR, |renderer, args| {
+        renderer.admit_document(args.str(0)).map(|()| from_toml::decode(&args.text(0)))
+    }),
 ];
 
 /// The language of a chart's templates.
 pub(crate) fn syntax() -> Syntax {
     Syntax::new().with_functions(FUNCTIONS)
-}
-
-/// The argument of a function that decodes it, once there is room for the result.
-fn document<'a>(renderer: &mut Renderer, args: Args<'a>) -> Result<&'a Str> {
-    renderer.admit_document(args.str(0)).map(|()| args.str(0))
 }
 
 fn tpl(renderer: &mut Renderer, args: Args) -> Result<Value> {

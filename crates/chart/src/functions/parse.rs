@@ -1,7 +1,7 @@
 //! `fromYaml`, `fromJson` and their `Array` forms. Bad input is reported inside the result, where charts test for it.
 
-use template::{ErrorKind, List, Map, Result, Type, Value};
-use yaml::{Data, Node};
+use template::{ErrorKind, List, Map, Renderer, Result, Type, Value};
+use yaml::{Budget, Data, Node};
 
 /// What a function promises to return.
 #[derive(Clone, Copy)]
@@ -11,21 +11,24 @@ pub(super) enum Shape {
 }
 
 impl Shape {
-    pub(super) fn read_yaml(self, bytes: &[u8]) -> Result<Value> {
-        match yaml::decode(bytes).and_then(|text| Node::parse(&text).map(from_node)) {
+    pub(super) fn read_yaml(self, renderer: &mut Renderer, bytes: &[u8]) -> Result<Value> {
+        renderer.admit_document(bytes)?;
+        let budget = Budget::default();
+        let read = yaml::decode(bytes).and_then(|text| Node::parse_within(&text, usize::MAX, &budget).map(from_node));
+        renderer.charge(budget.repeated_bytes() / 4)?;
+        match read {
             Ok(Value::Nil) => Ok(match self {
                 Self::Map => Map::new().into(),
                 Self::List => Vec::<Value>::new().into(),
             }),
             Ok(value) => Ok(self.require(value, "error unmarshaling JSON: while decoding JSON: ")),
-            Err(error) if matches!(error.kind, yaml::ErrorKind::TooDeep | yaml::ErrorKind::TooManyAliases) => {
-                Err(template::Error::new(error.to_string()))
-            }
+            Err(error) if error.kind.is_limit() => Err(template::Error::new(error.to_string())),
             Err(error) => Ok(self.failure(format!("error converting YAML to JSON: yaml: {error}"))),
         }
     }
 
-    pub(super) fn read_json(self, bytes: &[u8]) -> Result<Value> {
+    pub(super) fn read_json(self, renderer: &mut Renderer, bytes: &[u8]) -> Result<Value> {
+        renderer.admit_document(bytes)?;
         match Value::parse_json(bytes) {
             Ok(Value::Nil) => Ok(match self {
                 Self::Map => Map::nil(&Type::MAP).into(),

@@ -6,7 +6,8 @@ use crate::glob::{Dialect, Glob};
 pub(super) const FILE: &str = ".helmignore";
 /// Editors leave hidden files among the templates.
 const ALWAYS: &str = "templates/.?*";
-const MAX_RULES: usize = 1000;
+/// Every rule is tried on every path.
+const MAX_RULE_BYTES: usize = 16 << 10;
 
 pub(super) struct IgnoreRules(Vec<Rule>);
 
@@ -23,10 +24,11 @@ impl IgnoreRules {
         let invalid = |problem| Error::Invalid { file: FILE.into(), problem };
         let text = String::from_utf8_lossy(bytes);
         let lines = text.trim_start_matches('\u{FEFF}').lines().map(str::trim).chain([ALWAYS]);
-        let mut rules = Vec::new();
+        let (mut rules, mut rule_bytes) = (Vec::new(), 0);
         for (number, line) in (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
-            if rules.len() > MAX_RULES {
-                return Err(invalid(format!("there are more than {MAX_RULES} rules")));
+            rule_bytes += line.len();
+            if rule_bytes > MAX_RULE_BYTES {
+                return Err(invalid(format!("the rules are longer than {} KiB", MAX_RULE_BYTES >> 10)));
             }
             rules.push(Rule::parse(line).map_err(|problem| invalid(format!("line {number}: {problem}")))?);
         }

@@ -27,11 +27,13 @@ impl File {
     }
 }
 
-/// What a chart and its subcharts have used of the limits on files.
+/// What a chart and its subcharts have used of the limits on loading.
 #[derive(Default)]
 pub(crate) struct Quota {
     files: usize,
     bytes: u64,
+    pub(crate) subcharts: usize,
+    pub(crate) yaml: yaml::Budget,
 }
 
 impl Quota {

@@ -9,10 +9,13 @@ use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
 use template::Map;
 
+use crate::limits::MAX_SCHEMA_BYTES;
 use crate::scope::Scope;
 use crate::{Error, Limit};
 
 const MAX_REPORTED: usize = 20;
+/// For all the compiled regular expressions of one schema.
+const MAX_PATTERN_BYTES: usize = 256 << 20;
 
 /// A chart's schema, compiled when first needed.
 pub(crate) struct Schema {
@@ -22,8 +25,7 @@ pub(crate) struct Schema {
 
 struct Compiled {
     validator: Validator,
-    /// The schema itself, kept if it has references, through which checking could take without end.
-    with_references: Option<Value>,
+    schema: Value,
     /// References to other documents.
     dropped: Vec<String>,
 }
@@ -71,9 +73,7 @@ impl Check<'_> {
     }
 
     fn values(&mut self, compiled: &Compiled, values: &Value, path: &str) -> Result<(), Limit> {
-        if let Some(schema) = &compiled.with_references {
-            self.cost.add(schema, values)?;
-        }
+        self.cost.add(&compiled.schema, values)?;
         if !compiled.validator.is_valid(values) {
             // Masked, because a value may be a secret.
             self.faults.extend(compiled.validator.iter_errors(values).take(MAX_REPORTED + 1).map(|fault| {
@@ -97,14 +97,17 @@ impl Schema {
 
 impl Compiled {
     fn new(text: &[u8]) -> Result<Self, String> {
+        if text.len() > MAX_SCHEMA_BYTES {
+            return Err(format!("the file is larger than {} MiB", MAX_SCHEMA_BYTES >> 20));
+        }
         let mut schema: Value = serde_json::from_slice(text).map_err(|error| format!("invalid JSON: {error}"))?;
         let draft = draft(schema.as_object_mut().and_then(|keywords| keywords.remove("$schema")));
-        let has_references =
-            [&b"$ref"[..], b"Ref\"", b"\\u00"].iter().any(|word| memchr::memmem::find(text, word).is_some());
-        let dropped = if has_references { references::drop_remote(&mut schema) } else { Vec::new() };
-        let options = jsonschema::options().offline().with_draft(draft).with_pattern_options(PatternOptions::regex());
+        let dropped = references::drop_remote(&mut schema);
+        let pattern_count = memchr::memmem::find_iter(text, "\"pattern").count();
+        let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES / pattern_count.max(32));
+        let options = jsonschema::options().offline().with_draft(draft).with_pattern_options(patterns);
         let validator = options.build(&schema).map_err(|error| format!("at #{}: {error}", error.instance_path()))?;
-        Ok(Self { validator, with_references: has_references.then_some(schema), dropped })
+        Ok(Self { validator, schema, dropped })
     }
 }
 

@@ -4,10 +4,10 @@ mod merge;
 mod set;
 
 use serde_json::Value;
-use yaml::Node;
+use yaml::{Budget, Node};
 
 pub(crate) use merge::{Merger, Nulls};
-pub use set::{Overrides, SetError, SetKind, set_value};
+pub use set::{Overrides, SetError, SetKind};
 
 use crate::Error;
 use crate::error::Fault;
@@ -15,17 +15,21 @@ use crate::fields::{Fields, read_file};
 
 /// Reads a values file, where each document overrides those before it. `name` is for errors.
 pub fn parse_values(name: &str, bytes: &[u8]) -> Result<Value, Error> {
+    parse_values_within(name, bytes, &Budget::default())
+}
+
+pub(crate) fn parse_values_within(name: &str, bytes: &[u8], budget: &Budget) -> Result<Value, Error> {
     read_file(name, bytes, |text| {
         // Helm reads by lines, so a block scalar on the last one ends with a line break whether or not the file does.
-        if text.ends_with('\n') { merge_documents(text) } else { merge_documents(&format!("{text}\n")) }
+        if text.ends_with('\n') { merge_documents(text, budget) } else { merge_documents(&format!("{text}\n"), budget) }
     })
 }
 
-fn merge_documents(text: &str) -> Result<Value, Fault> {
+fn merge_documents(text: &str, budget: &Budget) -> Result<Value, Fault> {
     let mut values = Value::Object(serde_json::Map::new());
     let mut start = 0;
     for end in memchr::memmem::find_iter(text.as_bytes(), "\n---").map(|at| at + 1).chain([text.len()]) {
-        let document = document(&text[start..end]).map_err(|fault| fault.after(&text[..start]))?;
+        let document = document(&text[start..end], budget).map_err(|fault| fault.after(&text[..start]))?;
         if !document.is_null() {
             merge_values(&mut values, document);
         }
@@ -34,8 +38,8 @@ fn merge_documents(text: &str) -> Result<Value, Fault> {
     Ok(values)
 }
 
-fn document(text: &str) -> Result<Value, Fault> {
-    let node = Node::parse(text)?;
+fn document(text: &str, budget: &Budget) -> Result<Value, Fault> {
+    let node = Node::parse_within(text, usize::MAX, budget)?;
     Fields::of(&node, "the values")?;
     Ok(node.into_json())
 }

@@ -49,14 +49,6 @@ pub enum SetError {
 /// Values for one render. Unlike JSON, they can hold the integers of `--set`, which templates tell from floats.
 pub struct Overrides(pub(crate) Map);
 
-/// Applies an expression to JSON values.
-pub fn set_value(values: &mut serde_json::Value, kind: SetKind, expression: &str) -> Result<(), SetError> {
-    let mut overrides = Overrides::new(values);
-    overrides.set(kind, expression)?;
-    *values = Value::Map(overrides.0).to_json_value().map_err(|_| SetError::TooDeep)?;
-    Ok(())
-}
-
 impl Overrides {
     /// Starts from the values of files.
     pub fn new(values: &serde_json::Value) -> Self {

@@ -13,7 +13,6 @@ fn templates_see_the_cluster_and_the_release() {
         "{{ .Release.Revision }} {{ .Release.IsUpgrade }} {{ .Release.IsInstall }}",
     ]);
     let chart = files.load().unwrap();
-    assert!(chart.uses_lookup());
     let capabilities = Capabilities::new("v1.34.3-gke.1", ["a/v1/B".to_owned()]).unwrap();
     let release = Release { revision: 7, is_upgrade: true, ..Release::install("r", "ns") };
     let mut options = RenderOptions::new(release, &Value::Null, &capabilities);

@@ -85,3 +85,15 @@ fn templates_that_never_finish() {
         assert!(refusal.lines().next().unwrap().contains(message), "{template}: {refusal}");
     }
 }
+
+#[test]
+fn many_texts_share_one_limit_on_aliases() {
+    let bomb = format!("a: &a {}\nb: [{}]\n", "x".repeat(10_000), "*a,".repeat(1000));
+    let documents = Files::new().with("templates/a.yaml", format!("{bomb}---\n").repeat(10));
+    let subcharts = (0..10).map(|index| format!("charts/{index}/"));
+    let subcharts = subcharts
+        .fold(Files::new(), |files, folder| files.chart(&folder, "a", "").with(&format!("{folder}values.yaml"), &bomb));
+    for files in [documents, subcharts] {
+        assert!(files.refusal().contains("aliases expand to more than 64 MiB"));
+    }
+}

@@ -1,9 +1,9 @@
 //! Subcharts and the merging of values, compared with Helm.
 
-use chart::{SetKind, set_value};
-use serde_json::json;
+use chart::{Capabilities, Overrides, Release, RenderOptions, SetKind};
+use serde_json::Value;
 
-use crate::support::Files;
+use crate::support::{Files, listing};
 
 const SHOW: &str =
     "# {{ .Chart.Name }} {{ toJson .Values }} {{ toJson .Chart.Dependencies }} {{ keys .Subcharts | sortAlpha }}";
@@ -122,6 +122,8 @@ fn a_values_file_may_hold_several_documents() {
 #[test]
 fn set_expressions_mean_what_they_do_to_helm() {
     let files = family(&[("", "", "")]);
+    let (chart, capabilities) = (files.load().unwrap(), Capabilities::default());
+    let options = RenderOptions::new(Release::install("r", "ns"), &Value::Null, &capabilities);
     for (flag, kind, expression) in [
         ("--set", SetKind::Typed, r"a.b=1,a.c=TRUE,z=007,e=,f=1.5,n=null,k\.k=x\,y=z,neg=-3"),
         ("--set", SetKind::Typed, "l={1,a,},m[2].k=v,m[0][1]=x,m[2].j={},"),
@@ -130,16 +132,16 @@ fn set_expressions_mean_what_they_do_to_helm() {
         ("--set-json", SetKind::Json, r#" {"a":{"b":1}}"#),
         ("--set-literal", SetKind::Literal, r"a[1].b=x,y\z={1}"),
     ] {
-        let mut values = json!({});
-        set_value(&mut values, kind, expression).unwrap();
+        let mut overrides = Overrides::new(&Value::Null);
+        overrides.set(kind, expression).unwrap();
         assert_eq!(
-            Ok(crate::support::listing(&files.render(&values).unwrap())),
+            Ok(listing(&chart.render_overrides(&options, overrides).unwrap())),
             files.helm(&[flag, expression]),
             "{expression}"
         );
     }
     for expression in ["a", "a,b=1", "a[x]=1", "a[-1]=1", "a[70000]=1", "a[0]b=1", "a={1", "a=1,a.b=2", "a=1,a[0]=2"] {
-        assert!(set_value(&mut json!({}), SetKind::Typed, expression).is_err(), "{expression}");
+        assert!(Overrides::new(&Value::Null).set(SetKind::Typed, expression).is_err(), "{expression}");
         assert!(files.helm(&["--set", expression]).is_err(), "{expression}");
     }
 }

@@ -7,18 +7,18 @@ mod scalars;
 
 use std::borrow::Cow;
 
-use crate::{Data, Node, Position, reader};
+use crate::{Budget, Data, Node, Position, reader};
 
 /// Leaves room below the limit on nesting for the flow collections that the parser reads for us.
 const DEEPEST: usize = crate::MAX_DEPTH / 2;
 const LONGEST_KEY: usize = 1000;
 
 /// Reads every document. Collections more than `levels` deep are checked, but may be left empty.
-pub(crate) fn documents(text: &str, levels: usize) -> Option<Vec<Node<'_>>> {
+pub(crate) fn documents<'a>(text: &'a str, levels: usize, budget: &Budget) -> Option<Vec<Node<'a>>> {
     if memchr::memchr2(b'\t', b'\r', text.as_bytes()).is_some() {
         return None;
     }
-    let mut lines = Lines { text, at: 0, line_start: 0, line: 1, indent: None, depth: 0, levels };
+    let mut lines = Lines { text, at: 0, line_start: 0, line: 1, indent: None, depth: 0, levels, budget };
     let mut documents = Vec::new();
     lines.find_content();
     while lines.at < text.len() {
@@ -27,13 +27,14 @@ pub(crate) fn documents(text: &str, levels: usize) -> Option<Vec<Node<'_>>> {
             lines.rest().starts_with(b"\n").then(|| lines.finish_line())?;
         }
         lines.indent?;
+        budget.count_value().ok()?;
         documents.push(lines.block(None)?);
         lines.indent.is_none().then_some(())?;
     }
     Some(documents)
 }
 
-struct Lines<'a> {
+struct Lines<'a, 'b> {
     text: &'a str,
     at: usize,
     line_start: usize,
@@ -42,9 +43,10 @@ struct Lines<'a> {
     indent: Option<usize>,
     depth: usize,
     levels: usize,
+    budget: &'b Budget,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> Lines<'a, '_> {
     /// Reads the value that starts here, inside a collection at the indentation `parent`.
     fn block(&mut self, parent: Option<usize>) -> Option<Node<'a>> {
         let position = self.position();
@@ -74,6 +76,7 @@ impl<'a> Lines<'a> {
             }
             let item = self.block(Some(indent))?;
             if self.keeps() {
+                self.budget.count_value().ok()?;
                 items.push(item);
             }
             if self.indent != Some(indent) || !self.at_item() {
@@ -95,6 +98,7 @@ impl<'a> Lines<'a> {
                 Data::Null
             };
             if self.keeps() {
+                self.budget.count_value().ok()?;
                 entries.push((key, Node { position, data }));
             }
             if self.indent != Some(indent) {
@@ -119,7 +123,7 @@ impl<'a> Lines<'a> {
         self.at += length + 1;
         match text.as_bytes() {
             b"<<" => None,
-            [b'"' | b'\'', ..] => reader::key(scalars::quoted(text)?),
+            [b'"' | b'\'', ..] => reader::key(self.quoted(text)?),
             _ => crate::scalar::infer(text).map_or(Some(text.into()), reader::key),
         }
     }
@@ -193,7 +197,7 @@ mod tests {
     use proptest::test_runner::TestRunner;
 
     use crate::reader::{Extent, read_slowly};
-    use crate::{Data, Node, Position};
+    use crate::{Budget, Data, Node, Position};
 
     /// The parser places a block scalar at its first line of text, and the fast path at its `|`.
     fn forget_string_items_positions(node: &mut Node) {
@@ -232,10 +236,10 @@ mod tests {
         let mut read_quickly = 0;
         for _ in 0..count {
             let text = texts.new_tree(&mut runner).unwrap().current();
-            let quickly = super::documents(&text, usize::MAX);
-            assert_eq!(super::documents(&text, 0).is_some(), quickly.is_some(), "{text:?}");
+            let quickly = super::documents(&text, usize::MAX, &Budget::default());
+            assert_eq!(super::documents(&text, 0, &Budget::default()).is_some(), quickly.is_some(), "{text:?}");
             if let Some(documents) = quickly {
-                let mut both = [documents, read_slowly(&text, Extent::All).expect(&text).documents];
+                let mut both = [documents, read_slowly(&text, Extent::All, &Budget::default()).expect(&text).documents];
                 both.iter_mut().flatten().for_each(forget_string_items_positions);
                 assert_eq!(both[0], both[1], "{text:?}");
                 read_quickly += 1;

@@ -5,13 +5,16 @@ use std::borrow::Cow;
 use super::{DEEPEST, Lines, count_spaces, line_length};
 use crate::{Data, Position, reader, scalar};
 
-impl<'a> Lines<'a> {
+impl<'a> Lines<'a, '_> {
     /// Reads a scalar or a flow collection, and moves on to the next line with content.
     pub(super) fn scalar(&mut self, parent: usize) -> Option<Data<'a>> {
         let rest = self.rest();
         let data = match rest {
             [b'|' | b'>', ..] => return self.block_scalar(parent),
-            [b'"' | b'\'', ..] => quoted(self.take(quoted_length(rest)?))?,
+            [b'"' | b'\'', ..] => {
+                let token = self.take(quoted_length(rest)?);
+                self.quoted(token)?
+            }
             [b'[' | b'{', ..] => self.flow()?,
             _ => return starts_plain(rest).then(|| self.plain(parent))?,
         };
@@ -23,6 +26,14 @@ impl<'a> Lines<'a> {
         self.at += length;
         self.line += memchr::memchr_iter(b'\n', taken.as_bytes()).count();
         taken
+    }
+
+    pub(super) fn quoted(&self, token: &'a str) -> Option<Data<'a>> {
+        let inner = &token[1..token.len() - 1];
+        match memchr::memchr3(b'\n', b'\\', token.as_bytes()[0], inner.as_bytes()) {
+            None => Some(Data::String(inner.into())),
+            Some(_) => reader::fragment(token, 0, self.budget),
+        }
     }
 
     fn plain(&mut self, parent: usize) -> Option<Data<'a>> {
@@ -60,7 +71,7 @@ impl<'a> Lines<'a> {
             // An anchor could be used further on.
             _ if line.contains('&') => None,
             _ => {
-                let mut data = reader::fragment(line, DEEPEST)?;
+                let mut data = reader::fragment(line, DEEPEST, self.budget)?;
                 place(&mut data, self.line, before.chars().count());
                 Some(data)
             }
@@ -76,7 +87,7 @@ impl<'a> Lines<'a> {
         let data = match header {
             _ if !self.keeps() => Data::Null,
             "|" | "|-" | "|+" => Data::String(literal(&self.text[body_start..self.at], indent, header).into()),
-            _ => reader::fragment(&self.text[start..self.at], 0)?,
+            _ => reader::fragment(&self.text[start..self.at], 0, self.budget)?,
         };
         self.find_content();
         Some(data)
@@ -141,14 +152,6 @@ pub(super) fn quoted_length(text: &[u8]) -> Option<usize> {
             (_, [b'\\', ..]) => at += 1,
             _ => return Some(at + 1),
         }
-    }
-}
-
-pub(super) fn quoted(token: &str) -> Option<Data<'_>> {
-    let inner = &token[1..token.len() - 1];
-    match memchr::memchr3(b'\n', b'\\', token.as_bytes()[0], inner.as_bytes()) {
-        None => Some(Data::String(inner.into())),
-        Some(_) => reader::fragment(token, 0),
     }
 }
 

@@ -63,6 +63,7 @@ fn limits_stop_deep_nesting_and_alias_bombs() {
     };
     assert_eq!(kind(&levels(10, 12)), ErrorKind::TooManyAliases);
     assert_eq!(kind(&levels(1, 300)), ErrorKind::TooDeep);
+    assert_eq!(kind(&"- 0\n".repeat(1_000_000)), ErrorKind::TooManyValues);
     assert_eq!(kind("&a [*a]"), ErrorKind::RecursiveAlias);
 }
 
