@@ -73,6 +73,7 @@ pub async fn run(config: kube::Config, settings: Settings, stop: CancellationTok
         hub = new_term();
         current.send_replace(hub.clone());
     }
+    tracing::info!("stopped");
     Ok(())
 }
 
@@ -94,6 +95,7 @@ async fn serve_term(hub: &Arc<Hub>, elector: &mut Elector, stop: &CancellationTo
     }
 
     tracing::info!("leading");
+    hub.with(|index| index.take_over(jiff::Timestamp::now()));
     hub.leading.store(true, Ordering::Relaxed);
     let mut workers = JoinSet::new();
     workers.spawn(scheduler::run(hub.clone()));

@@ -219,6 +219,11 @@ impl Index {
         }
     }
 
+    /// Starts from what the last leader left in each status, not from what was there when this hub began to stand by.
+    pub(crate) fn take_over(&mut self, now: Timestamp) {
+        self.sources.values_mut().for_each(|entry| *entry = SourceEntry::new(entry.object.clone(), now));
+    }
+
     pub(crate) fn sources_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a Id, &'a SourceEntry)> {
         self.sources
             .range(Kind::GitRepo.named(namespace, "")..)

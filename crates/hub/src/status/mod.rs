@@ -2,12 +2,13 @@
 
 mod bundle;
 mod cluster;
+mod events;
 mod resources;
 mod source;
 mod summary;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use api::{Condition, Conditions, ObjectMeta};
@@ -17,9 +18,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use self::events::News;
 pub(crate) use self::summary::{join, shorten};
 use crate::Error;
-use crate::hub::Hub;
+use crate::hub::{Hub, lock};
 use crate::id::{Id, Kind, version};
 use crate::index::Index;
 use crate::scheduler::back_off;
@@ -60,9 +62,14 @@ pub(crate) fn report(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
     }
 }
 
-/// Writes status for ever. It rests in proportion to its last batch, so a busy fleet gets fewer, larger batches.
+/// Writes status, and the Events that follow from it, for ever.
 pub(crate) async fn write(hub: Arc<Hub>) {
-    let mut announced = Announced::default();
+    let news = Mutex::default();
+    tokio::join!(write_batches(&hub, &news), events::announce(&hub, &news));
+}
+
+/// It rests in proportion to its last batch, so a busy fleet gets fewer, larger batches.
+async fn write_batches(hub: &Hub, news: &Mutex<News>) {
     let mut failures = 0;
     loop {
         let batch = hub.with(|index| std::mem::take(&mut index.stale));
@@ -76,11 +83,11 @@ pub(crate) async fn write(hub: Arc<Hub>) {
             tracing::warn!("{error}");
         }
         let started = Instant::now();
-        let writes = futures::stream::iter(batch).map(|id| async { (write_one(&hub, &id).await, id) });
+        let writes = futures::stream::iter(batch).map(|id| async { (write_one(hub, &id).await, id) });
         let mut failed = false;
         for (result, id) in writes.buffer_unordered(REQUESTS).collect::<Vec<_>>().await {
             match result {
-                Ok(Some(report)) => announced.announce(&hub, id, &report).await,
+                Ok(Some(report)) => lock(news).note(id, report.uid, report.ready, Instant::now()),
                 Err(error) if !error.is_race() => {
                     tracing::warn!("{error}");
                     failed = true;
@@ -100,50 +107,4 @@ async fn write_one(hub: &Hub, id: &Id) -> Result<Option<Report>, Error> {
     let Some(mut report) = hub.with(|index| report(index, id, Timestamp::now())) else { return Ok(None) };
     hub.server.write(id, Write::Status(report.version, report.status.take())).await?;
     Ok(Some(report))
-}
-
-/// The last trouble that an Event told of, for each object that has not recovered since.
-#[derive(Default)]
-struct Announced(HashMap<Id, String>);
-
-impl Announced {
-    /// Tells of each new cause once, and of the recovery. The ordinary steps of a deployment are not news.
-    async fn announce(&mut self, hub: &Hub, id: Id, report: &Report) {
-        let Some(ready) = report.ready.as_ref().filter(|_| id.kind != Kind::ClusterGroup) else { return };
-        // Counts change with every cluster that reports, while the cause stays.
-        let cause = ready.message.replace(|letter: char| letter.is_ascii_digit(), "");
-        let is_news = match ready.reason.as_str() {
-            _ if ready.holds() => self.0.remove(&id).is_some(),
-            "WaitApplied" | "Pending" | "WaitCheckIn" | "GitUpdating" | "Updating" => false,
-            _ => self.0.insert(id.clone(), cause.clone()) != Some(cause),
-        };
-        if !is_news {
-            return;
-        }
-        let now = Timestamp::now();
-        let name = format!("{:.200}.{:x}", id.key.name, now.as_nanosecond());
-        let (reason, message) =
-            if ready.holds() { ("Ready", "all is ready") } else { (&*ready.reason, &*ready.message) };
-        let event = json!({
-            "metadata": { "name": name },
-            "involvedObject": {
-                "apiVersion": api::ApiVersion::V1Alpha1,
-                "kind": format!("{:?}", id.kind),
-                "namespace": id.key.namespace,
-                "name": id.key.name,
-                "uid": report.uid,
-            },
-            "type": if ready.holds() || reason == "OutOfSync" { "Normal" } else { "Warning" },
-            "reason": reason,
-            "message": message,
-            "source": { "component": "moorline" },
-            "count": 1,
-            "firstTimestamp": format!("{now:.0}"),
-            "lastTimestamp": format!("{now:.0}"),
-        });
-        tracing::info!(object = %id, reason, "{}", message.escape_debug());
-        if let Err(error) = hub.server.write(&Kind::Event.id(&id.key.sibling(&name)), Write::Create(event)).await {
-            tracing::warn!("{error}");
-        }
-    }
 }

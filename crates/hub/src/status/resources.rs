@@ -38,8 +38,9 @@ pub(super) fn list(index: &Index, source: &Id, tally: &Tally) -> Vec<SourceResou
     {
         return Vec::new();
     }
-    let bundles = crate::id::within(&index.bundles, &source.key.namespace).map(|(_, entry)| entry);
-    let slots = bundles.filter(|entry| entry.source.as_ref() == Some(source)).flat_map(|entry| &entry.slots);
+    let bundles = crate::id::within(&index.bundles, &source.key.namespace);
+    let own = bundles.filter(|(key, _)| index.holder(key).as_ref() == Some(source));
+    let slots = own.flat_map(|(_, entry)| &entry.slots);
     let mut objects = BTreeMap::<&ObjectRef, (ObjectState, SourceResource)>::new();
     for slot in slots.filter_map(|key| index.slots.get(key)) {
         let (Some(observed), Some(row)) = (&slot.observed, slot.row.as_ref().filter(|row| row.state.is_some())) else {

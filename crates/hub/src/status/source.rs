@@ -75,7 +75,7 @@ fn common(
     conditions.set("Reconciling", updating, "", "", now);
     conditions.set("Stalled", failure.is_some(), reason, message, now);
     let clusters = roll_up.tally.members.len() as i64;
-    if clusters == 0 && own.is_none() && entry.progress.warning.is_empty() {
+    if clusters == 0 && own.is_none() {
         note(&mut conditions, "Warning", "NoTargets", "the targets match no cluster", now);
     } else {
         note(&mut conditions, "Warning", "Suspect", &entry.progress.warning, now);

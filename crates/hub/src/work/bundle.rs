@@ -76,6 +76,10 @@ async fn deploy_stored(hub: &Hub, id: &Id, object: &api::Bundle, digest: String)
         let known = entry.and_then(|entry| entry.targeting.as_ref()).map(|targeting| targeting.definition.clone());
         (entry.is_some_and(|entry| entry.source.is_none()), known.filter(|definition| definition.digest == digest))
     });
+    // Fleet leaves one of these for each cluster. Its agent would uninstall whatever it did not recognise.
+    if stands_alone && id.key.name.starts_with("fleet-agent-") {
+        return Err(Error::Invalid("this Bundle installs Fleet's agent, so it is not deployed; delete it".into()));
+    }
     if let Some(write) = Write::finalizer(&object.metadata, stands_alone) {
         hub.server.write(id, write).await?;
     }

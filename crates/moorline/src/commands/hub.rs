@@ -1,0 +1,85 @@
+//! `moorline hub`
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use crate::connection::Connection;
+use crate::output::Format;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Where to serve push webhooks, /healthz, /readyz and /metrics; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+
+    /// Serve only the resources with this fleet.cattle.io/shard-ref label [default: those without the label]
+    #[arg(long, value_name = "ID", value_parser = dns_label)]
+    shard_id: Option<String>,
+
+    /// The namespace of the leader's Lease, the shared webhook Secret and the shared known hosts
+    #[arg(long, value_name = "NAME", default_value = "cattle-fleet-system", value_parser = dns_label)]
+    system_namespace: String,
+
+    /// Let GitRepos name file:// URLs and paths on this machine
+    #[arg(long)]
+    allow_local_sources: bool,
+
+    /// How to write the log, which goes to stderr; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: Format,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let config = args.connection.config().await?;
+    start_log(args.log_format);
+    let settings = hub::Settings {
+        listen: args.listen,
+        shard: args.shard_id.unwrap_or_default(),
+        system_namespace: args.system_namespace,
+        cache_dir: source::Sources::default_cache_dir(),
+        allow_local_sources: args.allow_local_sources,
+    };
+    hub::run(config, settings, stop_on_signal().context("cannot listen for signals")?).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn start_log(format: Format) {
+    // kube logs every failed request, which the hub reports itself where it matters.
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off,kube_runtime=off".into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    match format {
+        Format::Text => log.with_writer(anstream::stderr).init(),
+        Format::Json => log.with_writer(std::io::stderr).json().flatten_event(true).init(),
+    }
+}
+
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => drop(guard),
+            _ = interrupt.recv() => drop(guard),
+        }
+    });
+    Ok(stop)
+}
+
+fn dns_label(text: &str) -> Result<String, &'static str> {
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    let is_label = text.len() <= 63 && text.bytes().all(is_allowed) && text == text.trim_matches('-');
+    if is_label && !text.is_empty() {
+        Ok(text.into())
+    } else {
+        Err("use up to 63 lower-case letters, digits and inner hyphens")
+    }
+}

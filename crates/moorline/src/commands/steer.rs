@@ -1,0 +1,44 @@
+//! `moorline sync`, `moorline pause` and `moorline resume`
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use hub::ops::{self, Subject};
+
+use crate::connection::Connection;
+use crate::output;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A GitRepo's name, or helmop/NAME, bundle/NAME or cluster/NAME
+    #[arg(value_name = "[KIND/]NAME")]
+    subject: Subject,
+
+    /// Its namespace on the hub
+    #[arg(short, long, default_value = "fleet-local")]
+    namespace: String,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn sync(args: Args) -> Result<ExitCode> {
+    ops::sync(args.hub().await?, &args.namespace, &args.subject).await?;
+    args.report("will be deployed again")
+}
+
+pub(crate) async fn set_paused(args: Args, paused: bool) -> Result<ExitCode> {
+    ops::set_paused(args.hub().await?, &args.namespace, &args.subject, paused).await?;
+    args.report(if paused { "paused" } else { "resumed" })
+}
+
+impl Args {
+    async fn hub(&self) -> Result<kube::Client> {
+        self.connection.config().await?.try_into().context("cannot use the kubeconfig")
+    }
+
+    fn report(&self, outcome: &str) -> Result<ExitCode> {
+        output::styled(&format!("{} {outcome}\n", output::plain(&self.subject)))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,103 @@
+//! Leaders and standbys, shutdown, shards, logs and metrics.
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use sandbox::{ChartRepo, eventually};
+use serde_json::{Value, json};
+
+use super::{BUNDLE, GIT_REPO, LOCAL, World, address, config_map, logs, shows, start_hub};
+use crate::support::{Moorline, Running};
+
+async fn get(hub: &Running, path: &str) -> Result<String> {
+    let request = reqwest::Client::builder().no_proxy().build()?.get(format!("{}{path}", address(hub)?));
+    Ok(request.send().await?.error_for_status()?.text().await?)
+}
+
+#[tokio::test]
+async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
+    let (world, charts) = (World::start().await?, ChartRepo::start()?);
+    let publish =
+        |version| charts.add("app", version, &[("templates/a.yaml", &config_map("app", "{{ .Chart.Version }}"))]);
+    publish("1.0.0")?;
+    let floating = json!({ "helm": { "repo": charts.url(), "chart": "app", "version": "1.x" } });
+    let commit = world.repo.commit_files(&[("fleet.yaml", &floating.to_string())])?;
+    world.follow(LOCAL, "app", json!({})).await?;
+    world.ready_at(LOCAL, "app", &commit).await?;
+    publish("1.1.0")?;
+
+    let second = world.sandbox.user("standby").await?;
+    let standby = start_hub(second.kubeconfig(), &["--log-format", "json"], "standing by").await?;
+    assert_eq!([get(&standby, "/healthz").await?, get(&standby, "/readyz").await?], ["ok\n", "standing by\n"]);
+    ensure!(get(&standby, "/metrics").await?.ends_with("moorline_leader 0\n"));
+    let metrics = get(&world.hub, "/metrics").await?;
+    ensure!(
+        metrics.contains("fleet_cluster_group_bundle_ready{name=\"default\",namespace=\"fleet-local\"} 1\n"),
+        "{metrics}"
+    );
+
+    let leader = || async {
+        anyhow::Ok(
+            world.sandbox.get("Lease", "cattle-fleet-system", "moorline-hub").await?["spec"]["holderIdentity"].take(),
+        )
+    };
+    let first_leader = leader().await?;
+    kill_process(Pid::from_raw(world.hub.id().try_into()?).context("no process")?, Signal::TERM)?;
+    logs(&world.hub, "stopped").await?;
+    assert_ne!(leader().await?, first_leader, "the lease was not released");
+    logs(&standby, "scanned").await?;
+    world.polls(3).await?;
+    let mut writes = second.writes().await?;
+    writes.retain(|write| write.resource != "leases" && write.resource != "clusters");
+    ensure!(writes.is_empty(), "a new leader wrote more than heartbeats: {writes:#?}");
+    for line in standby.log().lines() {
+        ensure!(serde_json::from_str::<Value>(line)?["message"].is_string(), "{line}");
+    }
+
+    // A leader that is killed releases nothing, and what it missed is not lost.
+    standby.kill();
+    world.sandbox.delete(BUNDLE, LOCAL, "app").await?;
+    world.repo.commit_files(&[(".unrelated", "")])?;
+    let _third = start_hub(second.kubeconfig(), &[], "standing by").await?;
+    shows(&world.sandbox, "default", "app", "1.1.0").await?;
+
+    shards_divide_the_work(&world).await
+}
+
+async fn shards_divide_the_work(world: &World) -> Result<()> {
+    let commit = world.repo.commit_files(&[("east/a.yaml", &config_map("east", "1"))])?;
+    let metadata = json!({ "labels": { "fleet.cattle.io/shard-ref": "east" } });
+    world
+        .apply(
+            "GitRepo",
+            LOCAL,
+            "east",
+            json!({ "metadata": metadata, "spec": { "repo": world.git.url(), "paths": ["east"] } }),
+        )
+        .await?;
+    world.ready_at(LOCAL, "app", &commit).await?;
+    assert_eq!(world.sandbox.get(GIT_REPO, LOCAL, "east").await?["status"], Value::Null);
+    let _east = start_hub(world.user.kubeconfig(), &["--shard-id", "east"], "leading").await?;
+    world.ready_at(LOCAL, "east", &commit).await?;
+    eventually("the cluster counts both shards' bundles", || async {
+        let cluster = world.sandbox.get(super::CLUSTER, LOCAL, "local").await?;
+        ensure!(cluster["status"]["display"]["readyBundles"] == "2/2", "{cluster}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_unreachable_cluster_is_one_clear_error() -> Result<()> {
+    let (scratch, server) = (sandbox::Scratch::new()?, sandbox::Server::start(|_| sandbox::reply(200, ""))?);
+    server.stop();
+    let kubeconfig = json!({
+        "current-context": "a",
+        "contexts": [{ "name": "a", "context": { "cluster": "a" } }],
+        "clusters": [{ "name": "a", "cluster": { "server": server.url() } }],
+    });
+    let path = scratch.path().join("kubeconfig");
+    std::fs::write(&path, kubeconfig.to_string())?;
+    let outcome = Moorline::on(&path).arg("hub").run().await?.failure()?;
+    ensure!(outcome.stderr.contains(&format!("error: cannot reach the cluster at {}", server.url())), "{outcome}");
+    Ok(())
+}

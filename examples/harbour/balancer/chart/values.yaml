@@ -1,0 +1,3 @@
+controller:
+  image: example.com/balancer:1.0.0
+  logLevel: warn

@@ -1,0 +1,7 @@
+defaultNamespace: balancer
+helm:
+  chart: chart
+  releaseName: balancer
+  values:
+    controller:
+      logLevel: info

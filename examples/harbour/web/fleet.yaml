@@ -1,0 +1,3 @@
+defaultNamespace: web
+dependsOn:
+  - name: harbour-balancer
