@@ -118,8 +118,7 @@ impl<'a> Inquiry<'a> {
             .extend(self.evidence.gap.iter().map(|gap| Link::new("Pods and events", format!("cannot be read: {gap}"))));
         let subject = self.evidence.pod.as_ref().unwrap_or(object);
         let (group, kind) = group_and_kind(subject);
-        // The items of a list of pods do not name their kind.
-        let kind = format!("{}.{group}", if kind.is_empty() { "pod".into() } else { kind.to_lowercase() });
+        let kind = format!("{}.{group}", kind.to_lowercase());
         let describe = kubectl(subject, &format!("describe {}", kind.trim_end_matches('.')));
         Cause::of_refusal(readiness.message())
             .unwrap_or_else(|| Cause::Reported { message: readiness.message().into(), describe })
@@ -134,7 +133,7 @@ fn pod_state(pod: &Value) -> String {
 }
 
 fn title(object: &Value) -> String {
-    format!("{} {}", object["kind"].as_str().unwrap_or("Pod"), qualified_name(object))
+    format!("{} {}", text(object, "/kind"), qualified_name(object))
 }
 
 fn qualified_name(object: &Value) -> String {

@@ -76,7 +76,12 @@ async fn worst_pod(reader: &Reader, workload: &Value) -> Result<Option<Value>, R
     let query = format!("{pods}?labelSelector={}&limit={PAGE_SIZE}", escape(&selector(workload)));
     let (mut worst, mut token) = (None, String::new());
     for _ in 0..MAX_PAGES {
-        let page = reader.json(&format!("{query}&continue={}", escape(&token))).await?;
+        let mut page = reader.json(&format!("{query}&continue={}", escape(&token))).await?;
+        // The items of a list do not name their kind.
+        let listed = page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten();
+        for pod in listed.filter_map(Value::as_object_mut) {
+            pod.extend([("apiVersion".into(), "v1".into()), ("kind".into(), "Pod".into())]);
+        }
         let own = items(&page, "/items").iter().filter(|pod| belongs_to(pod, workload));
         // The newest of equals: it comes from the present template.
         let ranked = own.chain(&worst).filter_map(|pod| Some((suspicion(pod)?, pod)));

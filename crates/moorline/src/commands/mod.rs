@@ -1,0 +1,102 @@
+//! One module for each command.
+
+mod apply;
+mod approve;
+mod completion;
+mod deploy;
+mod diff;
+mod history;
+mod hub;
+mod remove;
+mod rollback;
+mod lint;
+mod preview;
+mod render;
+mod steer;
+mod status;
+mod target;
+mod test;
+mod template;
+mod why;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Render a Helm chart, as `helm template` does
+    Template(template::Args),
+    /// Find mistakes in a repository, with file and line
+    Lint(lint::Args),
+    /// Print the objects that one cluster would get
+    Render(render::Args),
+    /// Show what a deploy would change in a cluster, or what a commit would change in a fleet
+    Diff(Box<diff::Args>),
+    /// Deploy a repository's bundles, and remove those that it dropped
+    Deploy(Box<deploy::Args>),
+    /// List bundles and their states, the worst first
+    Status(status::Args),
+    /// Follow a bundle's state to its cause, and say what to do
+    Why(why::Args),
+    /// List a bundle's revisions
+    History(history::Args),
+    /// Deploy an earlier revision of a bundle again
+    Rollback(rollback::Args),
+    /// Uninstall a repository's bundles, or one bundle
+    Remove(remove::Args),
+    /// Delete the objects that a bundle holds for approval
+    Approve(approve::Args),
+    /// Run the controllers that deploy GitRepos to this cluster and to others
+    Hub(hub::Args),
+    /// Have a hub fetch, render and apply again (Force Update)
+    Sync(steer::Args),
+    /// Have a hub stage changes without deploying them
+    Pause(steer::Args),
+    /// Let a hub deploy again after a pause
+    Resume(steer::Args),
+    /// Scan directories into Bundles, as `fleet apply` does
+    Apply(Box<apply::Args>),
+    /// Print the deployments that a Bundle would get on a hub, as `fleet target` does
+    Target(target::Args),
+    /// Render one directory for a made-up cluster, as `fleet test` does
+    Test(test::Args),
+    /// Print a shell's completion script
+    Completion(completion::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Template(args) => template::run(args),
+            Self::Lint(args) => block_on(lint::run(args)),
+            Self::Render(args) => block_on(render::run(args)),
+            Self::Diff(args) => block_on(diff::run(*args)),
+            Self::Deploy(args) => block_on(deploy::run(*args)),
+            Self::Status(args) => block_on(status::run(args)),
+            Self::Why(args) => block_on(why::run(args)),
+            Self::History(args) => block_on(history::run(args)),
+            Self::Rollback(args) => block_on(rollback::run(args)),
+            Self::Remove(args) => block_on(remove::run(args)),
+            Self::Approve(args) => block_on(approve::run(args)),
+            Self::Hub(args) => block_on(hub::run(args)),
+            Self::Sync(args) => block_on(steer::sync(args)),
+            Self::Pause(args) => block_on(steer::set_paused(args, true)),
+            Self::Resume(args) => block_on(steer::set_paused(args, false)),
+            Self::Apply(args) => block_on(apply::run(*args)),
+            Self::Target(args) => block_on(target::run(args)),
+            Self::Test(args) => block_on(test::run(args)),
+            Self::Completion(args) => completion::run(&args),
+        }
+    }
+
+    pub(crate) fn exit_code_on_error(&self) -> ExitCode {
+        // As with diff(1), 1 says that there are changes.
+        if matches!(self, Self::Diff(_)) { ExitCode::from(2) } else { ExitCode::FAILURE }
+    }
+}
+
+/// Runs a command that does network I/O. The others start no runtime, which keeps them quick.
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    tokio::runtime::Runtime::new().context("cannot start the runtime")?.block_on(command)
+}

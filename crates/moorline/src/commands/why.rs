@@ -1,0 +1,95 @@
+//! `moorline why`.
+
+use std::process::ExitCode;
+
+use agent::status::{BundleStatus, Diagnosis, Query, State, Survey};
+use anstyle::Style;
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+
+use super::status::{Scope, age, problems, revision, style};
+use crate::output::{self, FAINT, Format, plain};
+
+const STRONG: Style = Style::new().bold();
+/// On a large fleet, how many different stories are told, and how many clusters are named for each.
+const MAX_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The bundle's name, as `moorline status` shows it
+    bundle: String,
+
+    #[command(flatten)]
+    scope: Scope,
+}
+
+pub(crate) async fn run(Args { bundle, scope }: Args) -> Result<ExitCode> {
+    let query = Query { bundle: Some(bundle.clone()), ..scope.query() };
+    let survey = Survey::take(&scope.cluster().await?, &query).await?;
+    if scope.output == Format::Text || survey.bundles.is_empty() {
+        problems(&survey).for_each(output::warning);
+    }
+    if survey.bundles.is_empty() {
+        bail!("no bundle named {bundle} was found; `moorline status` lists those that there are");
+    }
+    match scope.output {
+        Format::Json => output::json(&survey)?,
+        Format::Text => output::styled(&stories(&survey.bundles))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Tells each story once, however many clusters share it.
+fn stories(statuses: &[BundleStatus]) -> String {
+    let mut groups: Vec<Vec<&BundleStatus>> = Vec::new();
+    for status in statuses {
+        let story = |it: &BundleStatus| (it.state, it.message.clone(), it.commit.clone(), it.warnings.clone());
+        match groups.iter_mut().find(|group| story(group[0]) == story(status)) {
+            Some(group) => group.push(status),
+            None => groups.push(vec![status]),
+        }
+    }
+    let mut told: Vec<_> = groups.iter().take(MAX_SHOWN).map(|group| story(group[0], &group[1..])).collect();
+    if let more @ 1.. = groups.iter().skip(MAX_SHOWN).map(Vec::len).sum::<usize>() {
+        told.push(format!("{more} more clusters are left out. Choose one with --cluster-name.\n"));
+    }
+    told.join("\n")
+}
+
+fn story(status: &BundleStatus, alike: &[&BundleStatus]) -> String {
+    let (colour, state) = (style(status.state), status.state);
+    let place =
+        if status.cluster.is_empty() { String::new() } else { format!(" on cluster {}", plain(&status.cluster)) };
+    let revision = Some(revision(status)).filter(|it| !it.is_empty()).map(|it| format!("revision {}, ", plain(it)));
+    let seen = age(status.observed_at, Timestamp::now());
+    let mut text = format!(
+        "{STRONG}{}{STRONG:#}{place} is {colour}{state}{colour:#} {FAINT}({}seen {seen}){FAINT:#}\n",
+        plain(&status.name),
+        revision.unwrap_or_default()
+    );
+    if !alike.is_empty() {
+        let mut names: Vec<_> = alike.iter().take(MAX_SHOWN).map(|it| plain(&it.cluster)).collect();
+        names.extend((alike.len() > MAX_SHOWN).then(|| format!("and {} more", alike.len() - MAX_SHOWN)));
+        text += &format!("The same holds on {}.\n", names.join(", "));
+    }
+    if state == State::Ready && status.causes.is_empty() {
+        text += "Every object is ready, and is as git has it.\n";
+    }
+    text.extend(status.causes.iter().map(cause));
+    let notes = status.objects.iter().flat_map(|object| object.delegations()).chain(status.warnings.iter().cloned());
+    let notes: String = notes.map(|note| labelled("Note:", &note)).collect();
+    if notes.is_empty() { text } else { format!("{text}\n{notes}") }
+}
+
+fn cause(diagnosis: &Diagnosis) -> String {
+    let chain = diagnosis.chain.iter().enumerate().map(|(depth, link)| {
+        let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+        format!("  {branch}{}: {}\n", plain(&link.subject), plain(&link.finding))
+    });
+    let chain: String = chain.collect();
+    format!("\n{chain}{}{}", labelled("Cause:", &diagnosis.cause), labelled("What to do:", &diagnosis.advice))
+}
+
+fn labelled(label: &str, text: &str) -> String {
+    format!("  {STRONG}{label}{STRONG:#} {}\n", plain(text).replace('\n', "\n    "))
+}

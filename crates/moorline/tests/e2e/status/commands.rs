@@ -1,0 +1,91 @@
+//! What `moorline status` prints.
+
+use anyhow::{Context, Result, ensure};
+use sandbox::{Behaviour, Call, Fault, Pods, eventually};
+use serde_json::{Value, json};
+
+use super::{Site, assert_has, check, config_map, web};
+use crate::support::Moorline;
+
+#[tokio::test]
+async fn the_table_has_the_worst_first_and_fits_its_width() -> Result<()> {
+    let site = Site::new().await?;
+    site.sandbox.node().set(Pods::in_namespace(&site.namespace), Behaviour::Unready);
+    site.write("a", "", &[config_map("a", "")])?;
+    site.write("b", "", &[web("b")])?;
+    site.deploy(&[]).await?.success()?;
+    site.until("b", "NotReady", "readiness probe").await?;
+
+    let status = || site.moorline(&["status", "--name", &site.namespace]);
+    let table = status().env("COLUMNS", "80").run().await?.success()?.stdout;
+    let lines: Vec<_> = table.lines().collect();
+    assert!(lines.len() == 4 && lines.iter().all(|line| line.chars().count() <= 80), "{table}");
+    assert_eq!(
+        lines[1].split_whitespace().collect::<Vec<_>>()[..5],
+        [&site.name("b"), "local", "NotReady", "0/1", "1"]
+    );
+    assert!(lines[3].starts_with(&site.name("a")), "{table}");
+
+    let survey = status().args(["-o", "json"]).run().await?.success()?.json()?;
+    let expected = json!({"name": site.name("b"), "cluster": "local", "state": "NotReady", "reason": "ProbeFailing", "revision": 1});
+    assert_eq!(super::merged(survey["bundles"][0].clone(), &expected), survey["bundles"][0]);
+    assert!(survey["bundles"][1]["observedAt"].is_string());
+    assert_has(&site.moorline(&["why", "no-such-bundle"]).run().await?.failure()?.stderr, &["no bundle named"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn pods_and_events_are_read_only_for_what_is_not_ready() -> Result<()> {
+    let site = Site::new().await?;
+    site.write("app", "", &[web("web")])?;
+    site.deploy(&["--wait"]).await?.success()?;
+    let user = site.sandbox.user("status").await?;
+    Moorline::on(user.kubeconfig()).args(["status", "--name", &site.namespace]).run().await?.success()?;
+    let requests = user.requests().await?;
+    assert!(requests.iter().any(|request| request.resource == "deployments"));
+    assert!(
+        !requests.iter().any(|it| it.is_write() || ["pods", "events"].contains(&it.resource.as_str())),
+        "{requests:?}"
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn watch_follows_readiness_upgrades_and_an_outage() -> Result<()> {
+    let site = Site::new().await?;
+    site.write("app", "", &[web("web")])?;
+    site.deploy(&["--wait"]).await?.success()?;
+    let proxy = site.sandbox.proxy().await?;
+    let watch = Moorline::on(proxy.kubeconfig())
+        .args(["status", "--watch", "-o", "json", "--name", &site.namespace])
+        .spawn()?;
+    let shows = async |state: &str, text: &str, revision: u32| {
+        eventually(state, || async {
+            let log = watch.log();
+            let survey: Value =
+                serde_json::from_str(log.lines().rfind(|line| line.starts_with('{')).context("no output")?)?;
+            let status = check(survey["bundles"][0].clone(), state, text)?;
+            ensure!(status["revision"] == revision, "{status}");
+            Ok(())
+        })
+        .await
+    };
+    shows("Ready", "", 1).await?;
+    site.write("app", "", &[web("web"), config_map("a", "")])?;
+    site.deploy(&[]).await?.success()?;
+    shows("Ready", "", 2).await?;
+    site.sandbox.node().set(Pods::in_namespace(&site.namespace), Behaviour::Unready);
+    shows("NotReady", "readiness probe (GET /ready on port 8080) fails", 2).await?;
+
+    // This is the incident in which pods become ready, and the watch does not tell.
+    proxy.decide(|call: &Call| if call.is_watch() { Fault::Expire } else { Fault::Pass });
+    proxy.silence_open_watches();
+    site.sandbox.node().set(Pods::in_namespace(&site.namespace), Behaviour::Run);
+    shows("Ready", "", 2).await?;
+
+    proxy.decide(|_: &Call| Fault::Fail(502));
+    shows("Unknown", "has been offline since 20", 2).await?;
+    Moorline::on(proxy.kubeconfig()).arg("status").run().await?.failure()?;
+    proxy.decide(|_: &Call| Fault::Pass);
+    shows("Ready", "", 2).await
+}
