@@ -19,7 +19,7 @@ impl Document {
 
     /// The first YAML document that is not empty.
     pub(crate) fn parse(&self) -> Result<Value, Problem> {
-        match yaml::parse(&self.text).map_err(|error| Problem::from(error).in_file(&self.file))? {
+        match yaml::parse(&self.text).map_err(|error| self.explain(error))? {
             Value::Null => Ok(self.parse_all()?.into_iter().next().unwrap_or_default().1),
             first => Ok(first),
         }
@@ -27,18 +27,35 @@ impl Document {
 
     /// Every YAML document that is not empty, with its first line.
     pub(crate) fn parse_all(&self) -> Result<Vec<(usize, Value)>, Problem> {
-        let mut documents =
-            yaml::parse_documents(&self.text).map_err(|error| Problem::from(error).in_file(&self.file))?;
+        let mut documents = yaml::parse_documents(&self.text).map_err(|error| self.explain(error))?;
         documents.retain(|(_, value)| !value.is_null() && !value.as_object().is_some_and(Map::is_empty));
         Ok(documents)
     }
 
-    /// The same, which must be a map if there is one.
+    /// The first YAML document that is not empty, which must be a map if there is one.
     pub(crate) fn parse_map(&self) -> Result<Map<String, Value>, Problem> {
         match self.parse()? {
             Value::Null => Ok(Map::new()),
             Value::Object(map) => Ok(map),
             _ => Err(Problem::invalid("must hold a map of keys and values").in_file(&self.file).at_line(1)),
+        }
+    }
+
+    /// A warning if a no-break space stands where YAML needs a plain one, as in text pasted from a web page.
+    pub(crate) fn odd_space(&self) -> Option<Problem> {
+        let is_odd = |line: &str| {
+            let first_word = line.trim_start_matches([' ', '-']).split(' ').next().unwrap_or_default();
+            first_word.starts_with('\u{a0}') || first_word.contains(":\u{a0}")
+        };
+        let message = "this line has a no-break space (U+00A0), which YAML reads as text; use a plain space";
+        Some(Problem::suspect(message).in_file(&self.file).at_line(self.text.lines().position(is_odd)? + 1))
+    }
+
+    fn explain(&self, error: yaml::Error) -> Problem {
+        let problem = Problem::from(error).in_file(&self.file);
+        match self.odd_space().filter(|odd| odd.line <= problem.line) {
+            Some(odd) => Problem { kind: problem.kind, ..odd.about(problem.message) },
+            None => problem,
         }
     }
 

@@ -127,6 +127,11 @@ pub(crate) fn below<'a>(files: &'a FileMap, dir: &str) -> impl Iterator<Item = (
         .filter(|(name, _)| !matches!(name.split('/').next(), Some(CHARTS | SHARED | Extensions::FILE)))
 }
 
+/// As [`below`], collected.
+pub(crate) fn subtree(files: &FileMap, dir: &str) -> FileMap {
+    below(files, dir).map(|(name, content)| (name.to_owned(), content.clone())).collect()
+}
+
 /// Loads the chart in directory `root`.
 pub(crate) fn load_chart(files: &FileMap, root: &str) -> Result<chart::Chart, chart::Error> {
     chart::Chart::from_files(below(files, root).map(|(name, content)| (name.to_owned(), content.to_vec())))

@@ -14,7 +14,7 @@ pub(crate) fn within_bundle(bundle: &Bundle) -> Vec<Problem> {
         let entry = &target.clusters;
         let mut earlier = spec.targets.iter().take(index).map(|target| &target.clusters);
         let reason = if !has_tests(entry) {
-            Some("it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector; `clusterSelector: {}` matches all".into())
+            Some("it has no clusterName, clusterSelector, clusterGroup or clusterGroupSelector".into())
         } else if let Some(key) =
             entry.cluster_selector.iter().chain(&entry.cluster_group_selector).find_map(contradiction)
         {

@@ -17,7 +17,7 @@ pub(crate) use self::bundles::across_bundles;
 pub(crate) use self::certificates::placeholder_ca;
 pub(crate) use self::customizations::within_bundle;
 use crate::target::{check_templates, depends_on_cluster, merge_options};
-use crate::{Bundle, Facts, Problem, ProblemKind, Scan};
+use crate::{Bundle, Facts, Problem, ProblemKind, Scan, files};
 
 /// What [`lint`] found, sorted by file and line.
 #[derive(Debug, Default, Serialize)]
@@ -63,12 +63,22 @@ fn render_variants(bundle: &Bundle, capabilities: &Capabilities, findings: &mut 
         // Perhaps no cluster gets these options as they are, and what a chart requires comes from elsewhere.
         let is_partial =
             is_customized && (index == 0 || spec.target_customization_mode == CustomizationMode::AllMatches);
+        // Nor need the files make sense as raw YAML, if it is the customizations that say what they are.
+        let is_fallback = index == 0 && !names_style(options) && variants.iter().any(names_style);
         match prepared.render(options, &Facts::install(capabilities)) {
             Ok(rendered) => findings.warnings.extend(rendered.warnings),
+            Err(problem) if is_fallback && problem.kind != ProblemKind::Values => {
+                let problem = problem.about("on a cluster that no customization matches");
+                findings.warnings.insert(Problem { kind: ProblemKind::Quirk, ..problem });
+            }
             Err(problem) if problem.kind == ProblemKind::Values && (is_partial || lacks_values(options)) => {}
             Err(problem) => drop(findings.errors.insert(problem)),
         }
     }
+}
+
+fn names_style(options: &Options) -> bool {
+    !options.kustomize.dir.is_empty() || options.helm.as_ref().is_some_and(files::names_chart)
 }
 
 /// Whether some values can be known only with a cluster.

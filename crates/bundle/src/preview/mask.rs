@@ -12,8 +12,12 @@ const SECRET_FIELDS: [&str; 3] =
 pub(super) fn generated(value: &mut Value, again: &Value) {
     match (value, again) {
         (value, again) if value == again => {}
-        (Value::Object(fields), Value::Object(again)) if fields.keys().eq(again.keys()) => {
-            fields.values_mut().zip(again.values()).for_each(|(value, again)| generated(value, again));
+        (Value::Object(fields), Value::Object(again)) => {
+            let count = fields.len();
+            fields.retain(|key, value| again.get(key).map(|again| generated(value, again)).is_some());
+            if fields.len() < count {
+                fields.insert(GENERATED.to_owned(), GENERATED.into());
+            }
         }
         (Value::Array(items), Value::Array(again)) if items.len() == again.len() => {
             items.iter_mut().zip(again).for_each(|(value, again)| generated(value, again));

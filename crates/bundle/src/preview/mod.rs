@@ -17,7 +17,7 @@ use serde::Serialize;
 use self::compare::Pair;
 pub use self::fields::FieldChange;
 pub use self::objects::{Action, ObjectChange, ObjectName};
-use crate::{Cluster, Problem, Scan};
+use crate::{Cluster, Problem, Scan, Scanned};
 
 /// The changes, with the clusters that get the same one taken together.
 #[derive(Debug, Default, Serialize)]
@@ -106,7 +106,9 @@ pub fn preview(base: &Scan, head: &Scan, clusters: &[Cluster], capabilities: &Ca
         let [before, after] = [base, head].map(|scan| scan.bundles.iter().find(|scanned| scanned.name == name));
         match (before, after.map(|scanned| &scanned.result)) {
             (_, Some(Err(problem))) => preview.errors.push(notice(name, problem)),
-            (Some(before), None) if !head.may_remove(&before.path) => {}
+            (_, None) if !head.is_complete() => {}
+            (Some(Scanned { result: Ok(old), .. }), Some(Ok(new)))
+                if old.spec == new.spec && old.files == new.files => {}
             (before, after) => {
                 let before = before.map(|scanned| &scanned.result);
                 pairs.push(Pair::new(name, before, after.and_then(|result| result.as_ref().ok()), capabilities));

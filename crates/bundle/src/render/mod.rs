@@ -164,7 +164,7 @@ impl Prepared {
         Self { set_id: names::set_id(&self.name, scope), ..self }
     }
 
-    /// Renders as Fleet's dry runs do: with their set id, and with no namespace for a chart unless the options name one.
+    /// Renders as Fleet's dry runs do: with their set id, and no namespace for a chart unless one is named.
     pub fn for_dry_run(self) -> Self {
         Self { set_id: names::concat(&["", &self.name]), is_dry_run: true, ..self }
     }

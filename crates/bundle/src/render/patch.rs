@@ -9,6 +9,9 @@ const RETAIN_KEYS: &str = "$retainKeys";
 const SET_ORDER: &str = "$setElementOrder/";
 const DELETE_ITEMS: &str = "$deleteFromPrimitiveList/";
 
+/// A few dozen `copy` operations could otherwise fill all memory.
+const MAX_ADDED_BYTES: usize = 16 << 20;
+
 /// Why a patch does not apply.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Error {
@@ -16,6 +19,8 @@ pub(super) enum Error {
     NotAnOperation { index: usize, cause: serde_json::Error },
     #[error("the operation on `{}` fails: {}", cause.path, cause.kind)]
     Operation { index: usize, cause: json_patch::PatchError },
+    #[error("the patch adds more than {} MiB, or nests deeper than {}", MAX_ADDED_BYTES >> 20, yaml::MAX_DEPTH)]
+    TooLarge { index: usize },
     #[error("a patch is a list of JSON Patch operations or a map to merge")]
     Scalar,
     #[error("each item of `{list}` needs `{key}`, by which the list is merged")]
@@ -29,8 +34,10 @@ pub(super) fn apply(object: &mut Value, patch: Value) -> Result<(), Error> {
     match patch {
         Value::Null => {}
         Value::Array(operations) => {
+            let mut allowance = MAX_ADDED_BYTES;
             for (index, mut operation) in operations.into_iter().enumerate() {
                 make_standard(&mut operation, object);
+                allowance = charge(allowance, &operation, object).ok_or(Error::TooLarge { index })?;
                 let operation =
                     serde_json::from_value(operation).map_err(|cause| Error::NotAnOperation { index, cause })?;
                 json_patch::patch(object, &[operation]).map_err(|cause| Error::Operation { index, cause })?;
@@ -59,6 +66,20 @@ fn make_standard(operation: &mut Value, object: &Value) {
         }
         _ => {}
     }
+}
+
+/// What is left of `allowance` after the operation, unless that goes past a limit.
+fn charge(mut allowance: usize, operation: &Value, object: &Value) -> Option<usize> {
+    let added = operation["from"].as_str().and_then(|from| object.pointer(from)).unwrap_or(&operation["value"]);
+    let mut pending = vec![(added, operation["path"].as_str().unwrap_or_default().matches('/').count())];
+    while let Some((value, depth)) = pending.pop() {
+        let keys: usize = value.as_object().into_iter().flat_map(Map::keys).map(String::len).sum();
+        let bytes = size_of::<Value>() + keys + value.as_str().map_or(0, str::len);
+        allowance = allowance.checked_sub(bytes).filter(|_| depth <= yaml::MAX_DEPTH)?;
+        let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(Map::values));
+        pending.extend(inner.map(|inner| (inner, depth + 1)));
+    }
+    Some(allowance)
 }
 
 /// How two versions of a list are combined.
@@ -232,5 +253,7 @@ mod tests {
         assert!(matches!(error("[{op: remove, path: /spec/nothing}]"), Error::Operation { index: 0, .. }));
         assert!(matches!(error("[1]"), Error::NotAnOperation { index: 0, .. }));
         assert!(matches!(error("text"), Error::Scalar));
+        let doubling: String = (0..60).map(|n| format!("- {{op: copy, from: /spec, path: /spec/k{n}}}\n")).collect();
+        assert!(matches!(patched(POD, &doubling), Err(Error::TooLarge { .. })));
     }
 }

@@ -46,8 +46,7 @@ impl Manifests {
 
 pub(super) fn read(prepared: &Prepared, overlays: &[String]) -> Result<Manifests, Problem> {
     let mut warnings = Vec::new();
-    let mut files: FileMap =
-        files::below(prepared.files.map(), "").map(|(name, content)| (name.to_owned(), content.clone())).collect();
+    let mut files = files::subtree(prepared.files.map(), "");
     for overlay in overlays {
         apply_overlay(prepared, overlay, &mut files, &mut warnings)?;
     }
@@ -85,6 +84,7 @@ fn keep_manifests(files: &mut FileMap) {
 /// The objects in one file, each with its line.
 fn objects(document: &Document, warnings: &mut Vec<Problem>) -> Result<Vec<(usize, Value)>, Problem> {
     let mut objects = Vec::new();
+    warnings.extend(document.odd_space());
     for (line, value) in document.parse_all()? {
         let here = |problem: Problem| problem.in_file(&document.file).at_line(line);
         let lacks = |object: &Value, key: &str| object[key].as_str().is_none_or(str::is_empty);
@@ -153,6 +153,7 @@ fn patched(base: &Document, patch: &Document, warnings: &mut Vec<Problem>) -> Re
     let mut first_of = |document: &Document, fate: &str| {
         let mut documents = document.parse_all()?.into_iter();
         let first = documents.next();
+        warnings.extend(document.odd_space());
         if let Some((line, _)) = documents.next() {
             let message =
                 format!("a patch is one document and applies to one, as in Fleet, so this and what follows {fate}");
@@ -163,9 +164,9 @@ fn patched(base: &Document, patch: &Document, warnings: &mut Vec<Problem>) -> Re
     let (_, mut object) = first_of(base, "are not deployed")?;
     let (line, change) = first_of(patch, "are ignored")?;
     patch::apply(&mut object, change).map_err(|error| match &error {
-        patch::Error::Operation { index, .. } | patch::Error::NotAnOperation { index, .. } => {
-            patch.locate(&[index.to_string()], Problem::invalid(&error))
-        }
+        patch::Error::Operation { index, .. }
+        | patch::Error::NotAnOperation { index, .. }
+        | patch::Error::TooLarge { index } => patch.locate(&[index.to_string()], Problem::invalid(&error)),
         _ => Problem::invalid(error).in_file(&patch.file).at_line(line),
     })?;
     Ok(object)

@@ -90,8 +90,7 @@ impl Fetcher<'_> {
                     format!("the directory `{root}` is deployed, as in Fleet, and not the chart from `helm.repo`");
                 warnings.push(Problem::quirk(message));
             }
-            let chart = files::below(files, &root).map(|(name, content)| (name.to_owned(), content.clone())).collect();
-            Found { files: chart, home: Some(path::child(self.dir, &root)), root }
+            Found { files: files::subtree(files, &root), home: Some(path::child(self.dir, &root)), root }
         } else if !files::names_chart(helm) {
             return Ok(());
         } else if helm.repo.is_empty() && !self.is_address(&helm.chart) {
@@ -160,6 +159,11 @@ impl Fetcher<'_> {
         warnings: &mut Vec<Problem>,
     ) -> Result<(), Problem> {
         let chart = files::load_chart(files, "").map_err(|error| chart_problem(&error, home))?;
+        for dir in subcharts_with_dependencies(files).into_iter().filter(|_| depth < MAX_DEPTH) {
+            let (mut subchart, home) = (files::subtree(files, &dir), home.map(|home| path::child(home, &dir)));
+            Box::pin(self.add_dependencies(&mut subchart, home.as_deref(), depth + 1, warnings)).await?;
+            files.extend(placed(&dir, subchart));
+        }
         for dependency in chart.missing_dependencies() {
             let version = locked_version(dependency, chart.locked_dependencies()).unwrap_or_else(|| {
                 let message = format!(
@@ -207,6 +211,17 @@ impl Fetcher<'_> {
             _ => Err(Problem::missing("it is not under charts/, and its `repository` is no URL to fetch it from")),
         }
     }
+}
+
+/// The directories under `charts/` whose charts may lack dependencies of their own.
+fn subcharts_with_dependencies(files: &FileMap) -> BTreeSet<String> {
+    let declaring = files::below(files, "charts").filter_map(|(name, content)| {
+        let (dir, file) = name.split_once('/')?;
+        let declares = matches!(file, CHART_YAML | "requirements.yaml")
+            && String::from_utf8_lossy(content).contains("dependencies");
+        (declares && !dir.starts_with('_')).then(|| path::child("charts", dir))
+    });
+    declaring.collect()
 }
 
 /// The version to fetch: the locked one, or the range if nothing is locked. `None` if the lock is out of date.

@@ -36,9 +36,10 @@ pub(super) fn sites(tree: &Tree, settings: &Settings, scan: &mut Scan) -> BTreeS
         match matching_dirs(tree, pattern) {
             // A slip in one path must not read as the removal of its bundles.
             Ok(dirs) if dirs.is_empty() => {
-                let message = format!("path `{pattern}` matches no directory; correct it or drop it");
+                let message =
+                    format!("path `{pattern}` matches no directory; no bundle is removed until it does or is dropped");
                 scan.warnings.push(Problem::missing(message));
-                scan.doubtful_paths = Some(settings.paths.clone());
+                scan.has_unmatched_path = true;
             }
             Ok(dirs) => {
                 let found = dirs.iter().flat_map(|dir| bundle_dirs(tree, dir));

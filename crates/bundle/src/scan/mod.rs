@@ -89,8 +89,8 @@ pub struct Scan {
     pub warnings: Vec<Problem>,
     /// Why the list of bundles cannot be trusted.
     pub errors: Vec<Problem>,
-    /// All of `paths`, if one of them matched no directory, which may be a slip.
-    doubtful_paths: Option<Vec<String>>,
+    /// An entry of `paths` matched no directory, which may be a slip.
+    has_unmatched_path: bool,
 }
 
 /// One bundle of a [`Scan`].
@@ -111,15 +111,7 @@ pub struct Scanned {
 impl Scan {
     /// Whether a bundle that is not listed is surely gone. If not, nothing may be removed.
     pub fn is_complete(&self) -> bool {
-        self.errors.is_empty()
-            && self.doubtful_paths.is_none()
-            && !self.bundles.iter().any(|scanned| scanned.name_is_unsure)
-    }
-
-    /// Whether a bundle that is not listed, and used to be in `dir`, is surely gone. This can hold for an incomplete scan.
-    pub fn may_remove(&self, dir: &str) -> bool {
-        let dir_is_unsure = self.bundles.iter().any(|scanned| scanned.name_is_unsure && scanned.path == dir);
-        self.errors.is_empty() && !dir_is_unsure && self.doubtful_paths.as_ref().is_none_or(|paths| covers(paths, dir))
+        self.errors.is_empty() && !self.has_unmatched_path && !self.bundles.iter().any(|scanned| scanned.name_is_unsure)
     }
 
     /// The bundles that are not broken.

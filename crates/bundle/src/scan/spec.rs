@@ -37,9 +37,10 @@ pub(super) fn bundle(
     };
     complete_customizations(&mut spec);
     read_all_values(&mut spec, tree, &mut origin, warnings)?;
+    warnings.extend(origin.values_files.iter().chain([&origin.fleet_yaml]).filter_map(Document::odd_space));
     if overrides_targets && file.override_targets.is_empty() {
-        let message = "an empty `overrideTargets` drops the GitRepo's targets, as in Fleet: the customizations then select \
-                       clusters, or else the group `default` does";
+        let message = "an empty `overrideTargets` drops the GitRepo's targets, as in Fleet: the customizations then \
+                       select clusters, or else the group `default` does";
         warnings.push(origin.locate(None, &["overrideTargets"], Problem::quirk(message)));
     }
     if overrides_targets {
@@ -53,7 +54,13 @@ pub(super) fn bundle(
         spec.targets.push(default_target());
     }
     apply_settings(&mut spec, settings, &origin, warnings);
-    let labels = settings.labels.clone().into_iter().chain(file.labels).collect();
+    let mut labels = file.labels;
+    // Which repository and commit a bundle comes from is not for the bundle to say.
+    for (key, value) in &settings.labels {
+        if !labels.contains_key(key) || [api::labels::REPO_NAME, api::labels::COMMIT].contains(&key.as_str()) {
+            labels.insert(key.clone(), value.clone());
+        }
+    }
     Ok(Bundle { name: name.to_owned(), labels, annotations: file.annotations, spec, files: Files::default(), origin })
 }
 

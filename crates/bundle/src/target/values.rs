@@ -41,8 +41,8 @@ pub(super) fn resolve(helm: &mut HelmOptions, cluster: &Cluster, origin: &Origin
         !is_internal(key) || key.starts_with("fleet.cattle.io/") || key.starts_with("management.cattle.io/")
     });
     if labels.is_empty() {
-        let message = "the cluster has no labels, so `${ }`, `templateValues` and `global.fleet.clusterLabels` are left \
-                       as written, as in Fleet; give it any label";
+        let message = "the cluster has no labels, so `${ }`, `templateValues` and `global.fleet.clusterLabels` are \
+                       left as written, as in Fleet; give it any label";
         return Ok(vec![origin.locate(None, &["helm"], Problem::quirk(message))]);
     }
     let mut substitution = Substitution { labels: &labels, origin, warnings: Vec::new() };

@@ -109,6 +109,14 @@ fn dependencies_follow_the_lock_while_it_is_current() {
 }
 
 #[test]
+fn a_subchart_in_the_repository_gets_its_own_dependencies() {
+    let server = served(&["1.0.0"]);
+    let subchart = format!("{CHART}dependencies: [{{name: remote, version: 1.0.0, repository: '{}'}}]", server.url());
+    let bundle = bundle(&[("Chart.yaml", &CHART.replace("app", "top")), ("charts/app/Chart.yaml", &subchart)]);
+    assert_eq!(field(&objects(&render(&bundle, "dev").unwrap()), "/metadata/name"), ["remote"]);
+}
+
+#[test]
 fn a_kustomize_base_is_shared_through_the_parent_directory() {
     let bundle = bundle(&[
         ("apps/web/fleet.yaml", "targetCustomizations: [{clusterName: prod, kustomize: {dir: ../../envs/prod}}]"),

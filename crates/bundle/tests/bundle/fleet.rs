@@ -1,7 +1,7 @@
 //! Repositories for which the real Fleet's bundles, options and objects were recorded.
 //!
-//! In `fleet/NAME.txt` each file follows a line `-- PATH --`. `@spec` is the GitRepo's spec, and `@remote/VERSION/` is a
-//! chart served at `@URL`. `fleet/NAME.yaml` is what Fleet made of it for the clusters in `fleet/clusters.yaml`.
+//! In `fleet/NAME.txt` each file follows a line `-- PATH --`. `@spec` is the GitRepo's spec, and `@remote/VERSION/` is
+//! a chart served at `@URL`. `fleet/NAME.yaml` is what Fleet made of it for the clusters in `fleet/clusters.yaml`.
 
 use std::collections::BTreeMap;
 

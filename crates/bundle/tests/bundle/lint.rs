@@ -66,6 +66,13 @@ fn cycles_and_collisions_between_bundles_are_named() {
 }
 
 #[test]
+fn a_no_break_space_that_changes_the_meaning_is_found() {
+    let findings =
+        lint(&[("fleet.yaml", "helm:\n  values:\n    a:\n      b:\u{a0}c\n    d: e:\u{a0}f"), ("a.yaml", CONFIG_MAP)]);
+    assert_problems(&findings.warnings, &[("fleet.yaml:4", "no-break space")]);
+}
+
+#[test]
 fn a_placeholder_ca_is_told_from_a_real_one() {
     let warnings = |ca: &str| {
         let service = format!(

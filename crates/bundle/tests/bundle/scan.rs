@@ -22,7 +22,7 @@ fn a_broken_bundle_keeps_its_name_and_stops_no_other() {
 fn a_bundle_whose_name_cannot_be_read_is_not_taken_for_gone() {
     let scan = scan(&[("a/fleet.yaml", "name: chosen\nhelm: a: b\n")]);
     assert_problems(scan.all_errors(), &[("a/fleet.yaml:2", "")]);
-    assert!(!scan.is_complete() && !scan.may_remove("a") && scan.may_remove("b"));
+    assert!(!scan.is_complete());
 }
 
 #[test]
@@ -31,10 +31,9 @@ fn a_slip_in_paths_removes_nothing() {
     let scan = |paths: &[&str]| {
         scan_with(&files, &Settings { paths: paths.iter().map(ToString::to_string).collect(), ..settings() })
     };
-    assert!(!scan(&["aps"]).may_remove("aps") && scan(&["aps"]).errors.len() == 1);
-    assert!(!scan(&["aps", "infra"]).may_remove("apps"));
-    assert!(scan(&["deleted/*", "infra"]).may_remove("deleted/web/inner"));
-    assert!(scan(&["infra"]).may_remove("apps"));
+    assert_eq!(scan(&["aps"]).errors.len(), 1);
+    assert!(!scan(&["aps", "infra"]).is_complete() && scan(&["infra"]).is_complete());
+    assert!(bundle::covers(&["/apps/*".into()], "apps/web/inner") && !bundle::covers(&["apps/*".into()], "apps"));
     assert!(scan(&["../outside", "infra"]).errors[0].message.contains("outside the repository"));
     assert_eq!(scan(&[".", "apps", "app?"]).sound_bundles().count(), 2);
 }
@@ -51,6 +50,7 @@ fn two_directories_with_one_name_deploy_neither() {
 fn mistakes_in_fleet_yaml_name_their_line() {
     for (text, line, expected) in [
         ("- a", 1, "must hold a map"),
+        ("\nname:\u{a0}a\npaused: true", 2, "no-break space"),
         ("\nhelm: [a]", 2, "`helm` must be a map"),
         ("yaml:\n  overlays: dev", 2, "must be a list"),
         ("paused: 'true'", 1, "true or false"),
@@ -145,6 +145,15 @@ fn an_explicit_false_wins_over_the_git_repos_drift_correction() {
         scan("correctDrift: {enabled: false}").all_warnings(),
         &[("fleet.yaml:1", "wins over the GitRepo")],
     );
+}
+
+#[test]
+fn a_bundle_cannot_claim_another_repository() {
+    let labels =
+        [(api::labels::REPO_NAME, "repo"), ("team", "a")].map(|(key, value)| (key.into(), value.into())).into();
+    let files = tree(&[("fleet.yaml", "labels: {fleet.cattle.io/repo-name: other, team: b}"), ("a.yaml", CONFIG_MAP)]);
+    let bundle = scan_with(&files, &Settings { labels, ..settings() }).bundles.remove(0).result.unwrap();
+    assert_eq!(bundle.labels.values().collect::<Vec<_>>(), ["repo", "b"]);
 }
 
 #[test]

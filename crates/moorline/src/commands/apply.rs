@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use api::{BundlePath, BundleSpec, CorrectDrift, labels};
 use bundle::{Bundle, Scan, Settings};
+use clap::builder::NonEmptyStringValueParser;
 use futures::{StreamExt, TryStreamExt};
 use kube::Api;
 use kube::api::{DeleteParams, ListParams, PostParams};
@@ -45,7 +46,7 @@ pub(crate) struct Args {
     driven_scan: bool,
 
     /// What separates a directory from its options file
-    #[arg(long, value_name = "TEXT", default_value = ":", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "TEXT", default_value = ":", value_parser = NonEmptyStringValueParser::new())]
     driven_scan_sep: String,
 
     /// Compress every file

@@ -14,6 +14,8 @@ use crate::inventory::Inventory;
 use crate::output;
 use crate::repo::{self, ClusterArgs, RepoArgs};
 
+const ONE_CLUSTER: [&str; 3] = ["cluster_name", "cluster_label", "cluster_group"];
+
 #[derive(clap::Args)]
 #[group(id = "preview")]
 #[command(next_help_heading = "Comparing two commits")]
@@ -23,11 +25,11 @@ pub(crate) struct Args {
     base: Option<String>,
 
     /// The fleet: Clusters, ClusterGroups and perhaps the GitRepo, as kubectl prints them; - for standard input
-    #[arg(long, value_name = "FILE", requires = "base", conflicts_with_all = ["cluster_name", "cluster_label", "cluster_group"])]
+    #[arg(long, value_name = "FILE", requires = "base", conflicts_with_all = ONE_CLUSTER)]
     clusters: Option<PathBuf>,
 
     /// Read those from this namespace of a hub
-    #[arg(long, value_name = "NAMESPACE", requires = "base", conflicts_with_all = ["clusters", "cluster_name", "cluster_label", "cluster_group"])]
+    #[arg(long, value_name = "NAMESPACE", requires = "base", conflicts_with = "clusters", conflicts_with_all = ONE_CLUSTER)]
     hub_namespace: Option<String>,
 
     #[command(flatten)]
