@@ -85,9 +85,12 @@ pub enum Error {
     /// A bundle that must come first is absent or failed, or did not become ready.
     #[error("dependsOn: {0}")]
     Dependency(String),
-    /// The objects were applied, and are not ready.
+    /// The objects were applied, and one of them has failed for good.
     #[error("not ready: {0}")]
     NotReady(String),
+    /// The objects were applied, and were not ready in time.
+    #[error("timed out, not ready: {0}")]
+    NotReadyInTime(String),
     /// The time allowed ran out.
     #[error("timed out; deploy again to finish")]
     TimedOut,
@@ -108,6 +111,9 @@ pub enum Error {
     /// An approval is on the hub, and its cluster has not acted on it.
     #[error("the approval is recorded, but cluster {0} has not carried it out yet; `moorline why` says what keeps it")]
     ApprovalPending(String),
+    /// An approved Namespace or CRD was not deleted.
+    #[error("{0} stays, because objects that are to stay still need it")]
+    StillNeeded(String),
     /// An argument names no held object, or several.
     #[error("{given} does not name one held object; held are: {}", if .held.is_empty() { "none".into() } else { .held.join(", ") })]
     NotHeld {

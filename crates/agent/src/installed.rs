@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use api::BundleDeployment;
 use release::{ObjectKey, Release, ReleaseId, Report, Revision, Run};
 
 use crate::context::{ANY_BUNDLE, bundle_selector};
@@ -97,20 +96,21 @@ impl Installed {
         Err(release::Error::Raced.into())
     }
 
-    /// Its BundleDeployment, if this cluster is also the hub that deployed it and the hub still wants it.
-    pub(crate) async fn deployment(&self, destination: &Destination) -> Result<Option<BundleDeployment>, Error> {
-        if !self.context.is_from_hub() {
-            return Ok(None);
-        }
-        let Context { hub_namespace, bundle, .. } = &self.context;
-        let api_version = format!("{}/{}", api::GROUP, api::VERSION);
-        let found = destination.cluster().lookup(&api_version, "BundleDeployment", hub_namespace, bundle).await?;
-        Ok(found.and_then(|found| serde_json::from_value(found).ok()))
-    }
-
     /// The release as it is now, under the identity that deployed it.
     pub(crate) async fn open(&self, destination: &Destination) -> Result<Release, Error> {
         Ok(Release::open(&destination.cluster_as(&self.context.account)?, self.id().clone()).await?)
+    }
+}
+
+/// Fails if this cluster is also the hub that deployed the release, and the hub still has its BundleDeployment.
+pub(crate) async fn refuse_if_on_hub(destination: &Destination, release: &Release) -> Result<(), Error> {
+    let Some(Context { hub_namespace, bundle, .. }) = Context::of(release).filter(Context::is_from_hub) else {
+        return Ok(());
+    };
+    let api_version = format!("{}/{}", api::GROUP, api::VERSION);
+    match destination.cluster().lookup(&api_version, "BundleDeployment", &hub_namespace, &bundle).await? {
+        Some(_) => Err(Error::ManagedByHub(bundle)),
+        None => Ok(()),
     }
 }
 

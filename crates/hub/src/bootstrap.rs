@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::Error;
 use crate::id::{Key, Kind};
-use crate::server::{Metadata, Server};
+use crate::server::Server;
 
 pub(crate) async fn install(server: &Server) -> Result<(), Error> {
     try_join_all(api::crds().into_iter().map(|crd| establish(server, crd))).await?;
@@ -53,8 +53,8 @@ pub(crate) async fn vanishing_crd(server: &Server) -> Result<Option<String>, Err
     let kinds = [Kind::GitRepo, Kind::HelmOp, Kind::Bundle, Kind::ClusterGroup, Kind::BundleNamespaceMapping];
     let checks = kinds.map(|kind| async move {
         let name = format!("{}.{}", kind.resource().plural, api::GROUP);
-        let crd = server.get::<Metadata>(&Kind::CustomResourceDefinition.named("", &name)).await?;
-        Ok::<_, Error>(crd.is_none_or(|crd| crd.metadata.deletion_timestamp.is_some()).then_some(name))
+        let crd = server.metadata(&Kind::CustomResourceDefinition.named("", &name)).await?;
+        Ok::<_, Error>(crd.is_none_or(|crd| crd.deletion_timestamp.is_some()).then_some(name))
     });
     Ok(try_join_all(checks).await?.into_iter().flatten().next())
 }

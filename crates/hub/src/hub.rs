@@ -25,6 +25,8 @@ pub(crate) struct Hub {
     pub(crate) agents: Agents,
     pub(crate) polls: Polls,
     pub(crate) scans: Semaphore,
+    /// For sources that failed last time, which may well hang again.
+    pub(crate) rescans: Semaphore,
     /// The index holds everything that the API server does.
     pub(crate) listed: AtomicBool,
     pub(crate) leading: AtomicBool,
@@ -43,6 +45,7 @@ impl Hub {
             agents: Agents::default(),
             polls: Polls::default(),
             scans: Semaphore::new(SCANS),
+            rescans: Semaphore::new(SCANS),
             listed: AtomicBool::new(false),
             leading: AtomicBool::new(false),
             work_is_due: Notify::new(),

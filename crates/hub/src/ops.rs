@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Error;
 use crate::decide::deployment::source_of;
 use crate::id::{Id, Kind};
-use crate::server::{Metadata, Server, Write};
+use crate::server::{Server, Write};
 
 /// A resource as the command line names it: `KIND/NAME`, or a GitRepo's name alone.
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ async fn change(hub: Client, id: Id, patch: impl FnOnce(&Value) -> Value) -> Res
     let object = server.get::<Value>(&id).await?.ok_or_else(|| Error::Invalid(format!("there is no {id}")))?;
     let metadata = serde_json::from_value(object["metadata"].clone()).unwrap_or_default();
     if let Some(source) = source_of(&metadata, &id.key.namespace).filter(|_| id.kind == Kind::Bundle)
-        && server.get::<Metadata>(&source).await?.is_some()
+        && server.metadata(&source).await?.is_some()
     {
         let instead = Subject { kind: source.kind, name: source.key.name.to_string() };
         return Err(Error::Invalid(format!(

@@ -75,9 +75,10 @@ enum State {
 }
 
 impl Queue {
-    /// News cuts any wait short, so that a fix does not sit out the back-off of what it fixes.
+    /// News cuts the wait short and starts the back-off again, so that a fix does not wait for what it fixes.
     fn push(&mut self, id: Id) {
         let job = self.jobs.entry(id.clone()).or_insert(Job { state: State::Sleeping(Instant::now()), failures: 0 });
+        job.failures = job.failures.min(1);
         match job.state {
             State::Ready => {}
             State::Running { .. } => job.state = State::Running { again: true },
@@ -106,9 +107,8 @@ impl Queue {
         let failures = if pass.is_ok() { 0 } else { job.failures.saturating_add(1) };
         let wait = match (pass, job.state) {
             (Ok(_), State::Running { again: true }) => Some(Duration::ZERO),
-            // A failing pass may be the cause of its own news.
-            (Err(_), State::Running { again: true }) => Some(back_off(failures).min(Duration::from_secs(1))),
             (Ok(wait), _) => *wait,
+            // Even with news, as a failing pass may be the cause of its own.
             (Err(_), _) => Some(back_off(failures)),
         };
         if let Some(until) = wait.map(|wait| now + wait.min(HORIZON)) {

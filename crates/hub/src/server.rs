@@ -93,9 +93,9 @@ fn collection(id: &Id) -> Request {
 
 /// Any object, read for its metadata alone.
 #[derive(Deserialize)]
-pub(crate) struct Metadata {
+struct Metadata {
     #[serde(default)]
-    pub(crate) metadata: ObjectMeta,
+    metadata: ObjectMeta,
 }
 
 /// How far one kind's watch has come, and how far our own writes have.
@@ -118,9 +118,22 @@ impl Server {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, id: &Id) -> Result<Option<T>, Error> {
+        self.read(id, collection(id).get(&id.key.name, &GetParams::default())).await
+    }
+
+    pub(crate) async fn metadata(&self, id: &Id) -> Result<Option<ObjectMeta>, Error> {
+        let object =
+            self.read::<Metadata>(id, collection(id).get_metadata(&id.key.name, &GetParams::default())).await?;
+        Ok(object.map(|object| object.metadata))
+    }
+
+    async fn read<T: DeserializeOwned>(
+        &self,
+        id: &Id,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Option<T>, Error> {
         let action = format!("read {id}");
-        let request = collection(id).get(&id.key.name, &GetParams::default()).map_err(kube::Error::BuildRequest);
-        match self.send(&action, request).await {
+        match self.send(&action, request.map_err(kube::Error::BuildRequest)).await {
             Ok(text) => {
                 serde_json::from_str(&text).map_err(|error| Error::request(action, kube::Error::SerdeError(error)))
             }
@@ -145,7 +158,7 @@ impl Server {
 
     /// Creates an object that is not there. An existing one is left as it is, and costs no write.
     pub(crate) async fn create_if_absent(&self, id: &Id, object: Value) -> Result<(), Error> {
-        if self.get::<Metadata>(id).await?.is_some() {
+        if self.metadata(id).await?.is_some() {
             return Ok(());
         }
         match self.write(id, Write::Create(object)).await {

@@ -92,7 +92,7 @@ fn result_word(outcome: &Outcome) -> (&'static str, Style) {
         Ok(Ending::Removed) => ("removed", GOOD),
         Ok(Ending::Spared) => ("spared", ATTENTION),
         Ok(Ending::Approved) => ("approved", GOOD),
-        Err(agent::Error::NotReady(_)) => ("unready", BAD),
+        Err(agent::Error::NotReady(_) | agent::Error::NotReadyInTime(_)) => ("unready", BAD),
         Err(_) => ("failed", BAD),
     }
 }
@@ -120,10 +120,10 @@ fn advice(Outcome { bundle, changes, ending, .. }: &Outcome) -> Option<String> {
              deploy again once they are mended, or run `moorline remove {bundle}`"
         ));
     }
-    let held: Vec<_> =
-        changes.iter().filter(|it| matches!(it.action, Action::Held(_))).map(|it| it.key.to_string()).collect();
-    (!held.is_empty()).then(|| {
-        format!("{bundle} no longer wants {}; `moorline approve {bundle}` deletes what is held", held.join(", "))
+    let held = changes.iter().filter(|it| matches!(it.action, Action::Held(_))).count();
+    (held > 0 && ending.is_ok()).then(|| {
+        let objects = if held == 1 { "an object".into() } else { format!("{held} objects") };
+        format!("{bundle} holds {objects} that it no longer wants; see `moorline why {bundle}`, and delete with `moorline approve {bundle}`")
     })
 }
 

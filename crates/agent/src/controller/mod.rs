@@ -98,7 +98,8 @@ struct Post {
 impl Crew {
     async fn follow(&mut self) {
         let api = Api::<BundleDeployment>::namespaced(self.shared.hub.clone(), &self.shared.namespace);
-        let mut events = pin!(watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).default_backoff());
+        let events = watcher(api, watcher::Config::default().timeout(WATCH_SECONDS)).default_backoff();
+        let mut events = pin!(events.modify(|deployment| deployment.metadata.managed_fields = None));
         let mut listed = Vec::new();
         while let Some(event) = events.next().await {
             match event {

@@ -28,6 +28,8 @@ use crate::{Context, Error};
 const SLOW: Duration = Duration::from_secs(1);
 /// The pauses after corrections that left drift behind.
 const CORRECTION_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
+/// Held objects are not watched. Somebody may delete them by hand, so they are looked at after these pauses.
+const RECHECK_PAUSES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(600));
 
 type Inbox = watch::Receiver<Arc<BundleDeployment>>;
 
@@ -48,6 +50,7 @@ pub(super) async fn run(shared: Arc<Shared>, inbox: Inbox, stop: CancellationTok
         tracker: None,
         retries: Backoff::default(),
         corrections: Backoff::default(),
+        rechecks: Backoff::default(),
         next_correction: Instant::now(),
     };
     // The worker is never dropped midway: it must free its release's lock.
@@ -67,6 +70,7 @@ struct Worker {
     tracker: Option<Tracker>,
     retries: Backoff,
     corrections: Backoff,
+    rechecks: Backoff,
     next_correction: Instant,
 }
 
@@ -150,8 +154,9 @@ impl Worker {
             progress: Some(Arc::new(move |step| _ = describe(step).map(|step| progress.send(step)))),
             ..Run::default()
         };
-        let originals = &self.hub_inputs.seen;
-        let mut pass = pin!(Pass { shared, deployment, memory: &mut self.memory, originals, correct, run }.run());
+        let (originals, holds_objects) = (&self.hub_inputs.seen, !self.desk.sight.held.is_empty());
+        let mut pass =
+            pin!(Pass { shared, deployment, memory: &mut self.memory, originals, correct, holds_objects, run }.run());
         loop {
             let slow_step = async {
                 sleep(SLOW).await;
@@ -178,7 +183,10 @@ impl Worker {
         let pause = match &result {
             Ok(_) => {
                 self.retries.reset();
-                Duration::ZERO
+                if self.desk.sight.held.is_empty() {
+                    self.rechecks.reset();
+                }
+                self.rechecks.next(RECHECK_PAUSES.0, RECHECK_PAUSES.1)
             }
             Err(error) => {
                 let (first, longest) = retry_pauses(error);
@@ -268,7 +276,8 @@ impl Worker {
         };
         let lost_held = others_moved && self.desk.sight.held.iter().any(|held| board.is_claimed(&held.key));
         let correction = self.wants_correction().then_some(self.next_correction);
-        [own, lost_held.then_some(now), correction].into_iter().flatten().min()
+        let recheck = (!self.desk.sight.held.is_empty()).then_some(standing.retry_at);
+        [own, lost_held.then_some(now), correction, recheck].into_iter().flatten().min()
     }
 
     fn wants_correction(&self) -> bool {
@@ -353,9 +362,12 @@ fn orders_differ(old: &BundleDeployment, new: &BundleDeployment) -> bool {
 
 /// The first and the longest pause. Even what only a new input should cure is retried, as a render reads the cluster.
 fn retry_pauses(error: &Error) -> (Duration, Duration) {
-    use release::Error::{Busy, LockLost, Raced, Unreachable};
+    use release::Error::{Busy, Hook, LockLost, Raced, Undone, Unreachable};
     let (first, longest) = match error {
         Error::Release(Busy { .. } | LockLost | Raced | Unreachable { .. }) | Error::Content(_) => (250, 5_000),
+        // Each of these attempts disturbs what runs.
+        Error::Release(Undone { .. }) => (10_000, 300_000),
+        Error::Release(Hook { .. }) => (2_000, 120_000),
         Error::Release(error) if !error.is_retryable() => (10_000, 300_000),
         Error::Bundle(problem) if !problem.is_transient() => (2_000, 60_000),
         _ => (1_000, 30_000),

@@ -64,7 +64,7 @@ async fn write(
         {"op": "test", "path": "/metadata/uid", "value": deployment.uid()},
         {"op": "add", "path": "/status", "value": status},
     ]))?);
-    let written =
-        timeout(DEADLINE, api.patch_status(&deployment.name_any(), &PatchParams::default(), &patch)).await??;
+    let params = PatchParams { field_manager: Some("moorline-agent".into()), ..PatchParams::default() };
+    let written = timeout(DEADLINE, api.patch_status(&deployment.name_any(), &params, &patch)).await??;
     Ok(written.resource_version())
 }

@@ -1,20 +1,23 @@
 //! What an operator does to one deployed bundle: go back to an earlier revision, or let its held objects go.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use release::{Action, Change, Report};
 
 use super::journal::{Deadline, Journal};
 use super::{Ending, Manner, Outcome, wait};
-use crate::installed::pick_held;
+use crate::installed::{pick_held, refuse_if_on_hub};
 use crate::{Approval, Destination, Error, Installed};
+
+/// An agent that is there acts on an approval at once. For one that is not, the approval keeps.
+const HUB_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Deploys an earlier revision again, as a new one. The default is the last that was deployed before the newest.
 pub async fn roll_back(destination: &Destination, installed: &Installed, to: Option<u32>, manner: &Manner) -> Outcome {
     let (journal, deadline) = (Journal::new(&installed.context.bundle, manner), Deadline::start(manner, []));
     let rolling = async {
-        if deadline.read(installed.deployment(destination)).await?.is_some() {
-            return Err(Error::ManagedByHub(installed.context.bundle.clone()));
-        }
+        deadline.read(refuse_if_on_hub(destination, &installed.release)).await?;
         journal.doing("rolling back");
         let run = journal.follow(deadline.run());
         journal.file(installed.operate(destination, async |release| release.rollback(to, &run).await).await?);
@@ -43,8 +46,13 @@ pub async fn approve(
             let journal = Journal::new(&installed.context.bundle, manner);
             let run = journal.follow(run.clone());
             let deleted = installed.operate(destination, async |release| release.approve(&objects, &run).await).await;
-            let ending = deleted.map(|report| journal.file(report)).map_err(|error| deadline.explain(error));
-            outcomes.push(journal.close(Some(installed.id().clone()), ending.map(|()| Ending::Approved)));
+            let ending = deleted.map_err(|error| deadline.explain(error)).and_then(|report| {
+                let needed =
+                    report.changes.iter().find(|it| matches!(it.action, Action::Held(_))).map(|it| it.key.to_string());
+                journal.file(report);
+                needed.map_or(Ok(Ending::Approved), |object| Err(Error::StillNeeded(object)))
+            });
+            outcomes.push(journal.close(Some(installed.id().clone()), ending));
         }
     }
     Ok(outcomes)
@@ -52,7 +60,7 @@ pub async fn approve(
 
 /// Records the approvals on the hub, and waits for the clusters to carry them out. There is one outcome for each.
 pub async fn approve_through_hub(hub: &Destination, approvals: &[Approval], manner: &Manner) -> Vec<Outcome> {
-    let deadline = Deadline::start(manner, []);
+    let deadline = Deadline::start(&Manner { timeout: manner.timeout.or(Some(HUB_PATIENCE)), ..manner.clone() }, []);
     let give = async |approval: &Approval| {
         let journal = Journal::new(&approval.bundle(), manner);
         let giving = async {

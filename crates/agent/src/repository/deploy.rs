@@ -12,8 +12,9 @@ use tokio::sync::{Semaphore, watch};
 
 use super::journal::{Deadline, Journal, is_write};
 use super::survey::{Claims, Member, Members, Survey};
-use super::{Ending, Event, Manner, Outcome, Repository, remove, wait};
+use super::{Ending, Manner, Outcome, Repository, remove, wait};
 use crate::backoff::Backoff;
+use crate::installed::refuse_if_on_hub;
 use crate::pipeline::Decision;
 use crate::status::BundleStatus;
 use crate::{Destination, Error, Installed, dependency};
@@ -32,9 +33,12 @@ pub async fn deploy(
     let members = Members::of(repository, destination);
     let deadline = Deadline::start(manner, members.sound.iter().map(|member| &member.desired.options));
     let journals: Vec<_> = members.sound.iter().map(|member| Journal::new(member.name(), manner)).collect();
+    let overall = Journal::new(&repository.name, manner);
+    overall.doing("reading the cluster");
     let Survey { decisions, dropped, claims, warnings } =
         deadline.read(Survey::take(destination, repository, &members, manner.force)).await?;
-    warnings.iter().for_each(|warning| (manner.listener)(&repository.name, Event::Warning(warning)));
+    overall.warn(&warnings);
+    overall.idle();
 
     let rollout = Rollout {
         destination,
@@ -181,7 +185,11 @@ impl<'a> Rollout<'a> {
             Some(decision) => decision?,
             None => self.deadline.read(member.decide(self.destination, force)).await?,
         };
+        if !self.manner.force {
+            self.deadline.read(refuse_if_on_hub(self.destination, &decision.release)).await?;
+        }
         self.claims().learn(member, &decision);
+        journal.expect_held(&decision.release);
         journal.warn(&decision.warnings);
         let writes_revision = !decision.is_deployed();
         if decision.revision.is_some() {
@@ -242,8 +250,8 @@ impl<'a> Rollout<'a> {
                 };
                 let waiting = |cause: &str| journal.doing(&format!("waiting for bundle {name}: {cause}"));
                 match wait::until(self.destination, &release, &self.deadline, is_accepted, waiting).await {
-                    Err(error @ Error::NotReady(_)) => {
-                        return Err(Error::Dependency(format!("bundle {name} is {error}")));
+                    Err(error @ (Error::NotReady(_) | Error::NotReadyInTime(_))) => {
+                        return Err(Error::Dependency(format!("bundle {name}: {error}")));
                     }
                     result => result?,
                 }

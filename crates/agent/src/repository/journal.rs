@@ -1,10 +1,10 @@
 //! What happens to each bundle in a run, and how long the run may take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use release::{Action, Change, ObjectKey, Progress, ReleaseId, Report, Run};
+use release::{Action, Change, ObjectKey, Progress, Release, ReleaseId, Report, Run};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -71,6 +71,8 @@ pub(super) struct Journal {
 struct Record {
     revision: Option<u32>,
     changes: BTreeMap<ObjectKey, Change>,
+    /// Held since an earlier run, which told of them.
+    long_held: BTreeSet<ObjectKey>,
     doing: String,
     warnings: Vec<String>,
 }
@@ -98,6 +100,10 @@ impl Journal {
                 self.tell(Event::Warning(warning));
             }
         }
+    }
+
+    pub(super) fn expect_held(&self, release: &Release) {
+        self.with(|record| record.long_held.extend(release.held().into_iter().map(|held| held.key)));
     }
 
     /// `run`, with its progress coming here.
@@ -141,7 +147,7 @@ impl Journal {
             Some(known) if *known == change || (is_write(&known.action) && change.action == Action::Unchanged) => false,
             _ => {
                 record.changes.insert(change.key.clone(), change.clone());
-                true
+                !(matches!(change.action, Action::Held(_)) && record.long_held.contains(&change.key))
             }
         });
         if is_news {

@@ -9,6 +9,7 @@ use release::Run;
 use super::journal::{Deadline, Journal};
 use super::{Ending, Manner, Outcome};
 use crate::context::{bundle_selector, repo_selector};
+use crate::installed::refuse_if_on_hub;
 use crate::{Context, Destination, Error, Installed, dependency};
 
 /// Picks among the bundles that are deployed. It needs no scan, so a broken repository can go too.
@@ -49,9 +50,7 @@ pub async fn remove(
 ) -> Result<Vec<Outcome>, Error> {
     let deadline = Deadline::start(manner, []);
     for installed in &releases {
-        if deadline.read(installed.deployment(destination)).await?.is_some() {
-            return Err(Error::ManagedByHub(installed.context.bundle.clone()));
-        }
+        deadline.read(refuse_if_on_hub(destination, &installed.release)).await?;
     }
     let claims = Arc::new(releases.iter().map(|it| (it.id().clone(), BTreeSet::new())).collect());
     let run = deadline.read(Installed::minding_all(destination, Run { claims, ..deadline.run() })).await?;
@@ -77,7 +76,10 @@ pub(super) async fn in_order(
                 // Without its operator, a dependent's finalizers might never be cleared.
                 Some(other) => Err(Error::Dependency(format!("bundle {} needs it, and is still there", other.bundle))),
                 None => {
-                    journal.doing("removing");
+                    journal.expect_held(&installed.release);
+                    if !installed.is_removed() {
+                        journal.doing("removing");
+                    }
                     let run = journal.follow(run.clone());
                     let removed = installed.operate(destination, async |release| release.remove(&run).await).await;
                     removed.map(|report| journal.file(report)).map_err(|error| deadline.explain(error))

@@ -27,13 +27,13 @@ pub(super) async fn with_cause(destination: &Destination, id: &ReleaseId, error:
     let looking = async { destination.observer().look(&Release::open(destination.cluster(), id.clone()).await?).await };
     let Ok(Ok(status)) = tokio::time::timeout(LAST_LOOK, looking).await else { return error };
     match error.behind_timeout(&status) {
-        Some(cause) => Error::NotReady(format!("timed out: {cause}")),
+        Some(cause) => Error::NotReadyInTime(cause.into()),
         None => error,
     }
 }
 
-/// Follows a release until `is_reached`, telling `waiting` each state before that. Gives the last cause seen, as
-/// [`Error::NotReady`], when an object has failed for good or the time is up.
+/// Follows a release until `is_reached`, telling `waiting` each state before that. Gives the last cause seen
+/// when an object has failed for good or the time is up.
 pub(super) async fn until(
     destination: &Destination,
     id: &ReleaseId,
@@ -57,5 +57,5 @@ pub(super) async fn until(
         waiting(&status.message);
         cause = Some(status.message);
     }
-    Err(deadline.or(cause.map_or(Error::TimedOut, |cause| Error::NotReady(format!("timed out: {cause}")))))
+    Err(deadline.or(cause.map_or(Error::TimedOut, Error::NotReadyInTime)))
 }

@@ -59,6 +59,10 @@ impl BundleEntry {
         self.object.as_ref().is_some_and(|object| labels::annotation(&object.metadata, labels::SEAL) == self.digest)
     }
 
+    pub(super) fn is_rolling(&self) -> bool {
+        self.planned.as_ref().is_some_and(|planned| planned.rolling)
+    }
+
     /// The name is taken, by another source or by a hand-written Bundle.
     pub(crate) fn is_foreign_to(&self, source: &Id) -> bool {
         self.object.is_some() && self.source.as_ref() != Some(source)
@@ -92,8 +96,8 @@ impl Index {
         let standing = |observed: &Observed| (observed.fingerprint, observed.is_removed().then_some(observed.version));
         let availability = |observed: &Observed| observed.available_since;
         if let Some(bundle) = slot.bundle().or(old.map(|old| &old.bundle)) {
-            let planned = self.bundles.get(bundle).and_then(|entry| entry.planned.as_ref());
-            let unblocks = planned.is_some_and(|plan| plan.rolling) && old.map(availability) != new.map(availability);
+            let is_rolling = self.bundles.get(bundle).is_some_and(BundleEntry::is_rolling);
+            let unblocks = is_rolling && old.map(availability) != new.map(availability);
             if unblocks || old.map(standing) != new.map(standing) {
                 self.due.insert(Kind::Bundle.id(bundle));
             }

@@ -8,7 +8,7 @@ use api::{
 };
 use jiff::Timestamp;
 
-use super::{Index, put};
+use super::{BundleEntry, Index, put};
 use crate::decide::window::Window;
 use crate::id::{Key, Kind, version, within};
 
@@ -65,6 +65,11 @@ impl ClusterEntry {
         self.object.outage()
     }
 
+    /// When it last came online or went offline.
+    pub(super) fn contact_since(&self) -> Option<Timestamp> {
+        self.object.status.conditions.get(Condition::CONNECTED)?.last_transition_time.parse().ok()
+    }
+
     pub(crate) fn is_off_schedule(&self) -> bool {
         self.window == Some(false)
     }
@@ -95,15 +100,15 @@ impl Index {
             self.homes.remove(&home);
             return self.cluster_changed(key, &home);
         };
-        let standing = |entry: &ClusterEntry| (entry.object.spec.paused, entry.outage().cloned());
-        let before = old.as_ref().map(standing);
+        let paused_or_new = old.as_ref().is_none_or(|old| old.object.spec.paused != object.spec.paused);
+        let contact_changed = old.as_ref().and_then(ClusterEntry::outage) != object.outage();
         let (view, window, probe) = old.map(|old| (old.view, old.window, old.probe)).unwrap_or_default();
-        let entry = ClusterEntry { object, view, home: home.clone(), window, probe };
-        let changed = before != Some(standing(&entry));
         self.homes.insert(home.clone(), key.clone());
-        self.clusters.insert(key.clone(), entry);
-        if self.review_cluster(key) || changed {
+        self.clusters.insert(key.clone(), ClusterEntry { object, view, home: home.clone(), window, probe });
+        if self.review_cluster(key) || paused_or_new {
             self.cluster_changed(key, &home);
+        } else if contact_changed {
+            self.recount_cluster(&home);
         }
         self.judge_member(key);
         self.stale.insert(Kind::Cluster.id(key));
@@ -146,11 +151,23 @@ impl Index {
                 self.stale.insert(Kind::ClusterGroup.id(group));
             }
         }
-        let slots: Vec<_> = within(&self.slots, home).map(|(slot, _)| slot.clone()).collect();
-        slots.iter().for_each(|slot| self.recount(slot));
+        self.recount_cluster(home);
         self.stale.extend(within(&self.schedules, &key.namespace).map(|(schedule, _)| Kind::Schedule.id(schedule)));
         self.stale.insert(Kind::Cluster.id(key));
         self.wake_suitors(&key.namespace);
+    }
+
+    fn recount_cluster(&mut self, home: &str) {
+        let slots: Vec<_> =
+            within(&self.slots, home).map(|(key, slot)| (key.clone(), slot.bundle().cloned())).collect();
+        for (key, bundle) in slots {
+            self.recount(&key);
+            self.due.extend(
+                bundle
+                    .filter(|bundle| self.bundles.get(bundle).is_some_and(BundleEntry::is_rolling))
+                    .map(|bundle| Kind::Bundle.id(&bundle)),
+            );
+        }
     }
 
     /// Enters a cluster in its groups, as ready or not.

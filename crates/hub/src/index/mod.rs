@@ -36,6 +36,7 @@ use crate::id::{Id, Key, Kind, within};
 #[derive(Default)]
 pub(crate) struct Index {
     shard: String,
+    leading_since: Timestamp,
     pub(crate) sources: BTreeMap<Id, SourceEntry>,
     pub(crate) bundles: BTreeMap<Key, BundleEntry>,
     pub(crate) clusters: BTreeMap<Key, ClusterEntry>,

@@ -54,6 +54,8 @@ struct Target<'a> {
     paused: bool,
     /// Its namespace on the hub can take a deployment.
     has_home: bool,
+    /// No trial ends before this, so that one that the cluster or the hub was away for starts again.
+    earliest_deadline: Option<Timestamp>,
 }
 
 impl Target<'_> {
@@ -87,7 +89,8 @@ impl Target<'_> {
     fn deadline(&self) -> Option<Timestamp> {
         let observed = self.observed.filter(|observed| observed.available_since.is_none() && !observed.frozen)?;
         let can_deploy = !self.is_frozen() && self.cluster.outage().is_none() && observed.removal.is_none();
-        self.trial()?.deadline.filter(|_| can_deploy)
+        let deadline = self.trial()?.deadline.filter(|_| can_deploy)?;
+        Some(deadline.max(self.earliest_deadline?))
     }
 
     fn has_failed(&self, now: Timestamp) -> bool {
@@ -120,7 +123,8 @@ impl Index {
             let hold = if round.culprit.is_some() { Some(Hold::Itself) } else { hold };
             let soak = if let Some(Hold::Soak { until, .. }) = hold { Some(until) } else { None };
             soak.into_iter().chain(target.deadline()).for_each(|moment| plan.look_again(until(moment, now)));
-            rolling |= hold.is_some_and(|hold| hold != Hold::Itself) || round.definition.rollback_after.is_some();
+            rolling |= hold.is_some_and(|hold| hold != Hold::Itself);
+            rolling |= target.trial().is_some_and(|trial| trial.deadline.is_some());
             plan.steps.extend(round.step(target, hold.is_some()));
             let hold = hold.map(|hold| round.explain(target, hold).into());
             let want = Want { bundle: key.clone(), outcome: target.outcome.clone(), partitions: Vec::new(), hold };
@@ -174,6 +178,9 @@ impl Index {
                 observed: slot.and_then(|slot| slot.observed.as_deref()),
                 paused: paused || cluster.object.spec.paused,
                 has_home: self.namespaces.get(&cluster.home).is_some_and(|home| !home.terminating),
+                earliest_deadline: definition
+                    .rollback_after
+                    .map(|limit| after(cluster.contact_since().unwrap_or_default().max(self.leading_since), limit)),
             });
         }
         targets.sort_by_key(|target| (&target.cluster_key.name, &target.cluster_key.namespace));

@@ -221,6 +221,7 @@ impl Index {
 
     /// Starts from what the last leader left in each status, not from what was there when this hub began to stand by.
     pub(crate) fn take_over(&mut self, now: Timestamp) {
+        self.leading_since = now;
         self.sources.values_mut().for_each(|entry| *entry = SourceEntry::new(entry.object.clone(), now));
     }
 

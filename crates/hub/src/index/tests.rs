@@ -166,6 +166,11 @@ fn a_report_touches_the_same_four_statuses_whatever_the_fleets_size() {
         let status = fleet.status();
         assert_eq!((&status["readyClusters"], &status["summary"]["ready"]), (&json!(size - 1), &json!(2 * size - 1)));
         assert_eq!(status["perClusterResourceCounts"].is_null(), size > 100);
+
+        let status = json!({ "conditions": [{ "type": "Connected", "status": "False" }] });
+        fleet.put(Kind::Cluster, "c0", json!({ "metadata": { "labels": { "name": "c0" } }, "status": status }));
+        assert_eq!(fleet.index.due, BTreeSet::new(), "an outage made bundles plan again");
+        assert_eq!(fleet.status()["readyClusters"], size - 2);
     }
 }
 
@@ -253,8 +258,11 @@ fn a_revision_that_fails_its_trial_is_rolled_back_everywhere_until_the_fix() {
     fleet.scan(true, &at(2));
     fleet.all_report_ready();
     fleet.report(&slot("c1", "a"), false);
+    fleet.wait(30);
+    fleet.index.take_over(fleet.now);
+    fleet.scan(true, &at(2));
     fleet.wait(59);
-    assert_eq!(fleet.versions(), [2, 2, 1]);
+    assert_eq!(fleet.versions(), [2, 2, 1], "a new leader starts the trial again");
     fleet.wait(1);
     fleet.all_report_ready();
     assert_eq!((fleet.wait(3600), fleet.versions()), (0, vec![1, 1, 1]));

@@ -138,19 +138,20 @@ async fn remove(hub: &Hub, id: &Id, cause: &Cause) -> Pass {
         let object = index.bundles.get(&id.key).and_then(|entry| entry.object.clone());
         (index.plan_removal(&id.key, Some(cause), Timestamp::now()), object)
     });
-    let (withholds, mut again) = (plan.withholds, None);
-    if vanishing_crd(&hub.server).await?.is_none() {
-        again = carry_out(hub, id, plan).await?;
-    } else if *cause != Cause::Deleted(id.clone()) {
-        return Ok(Some(std::time::Duration::from_secs(30)));
-    }
-    if let Some(object) = object.filter(|_| !withholds) {
+    let withholds = plan.withholds;
+    let pass = carry_out(hub, id, plan).await;
+    let may_go = match &pass {
+        Ok(_) => !withholds,
+        // Our finalizer must not keep a CRD from being deleted.
+        Err(_) => *cause == Cause::Deleted(id.clone()) && vanishing_crd(&hub.server).await?.is_some(),
+    };
+    if let Some(object) = object.filter(|_| may_go) {
         let delete = object.metadata.deletion_timestamp.is_none().then(|| Write::Delete(version(&object.metadata)));
         if let Some(write) = Write::finalizer(&object.metadata, false).or(delete) {
             hub.server.write(id, write).await?;
         }
     }
-    Ok(again)
+    pass
 }
 
 /// One cluster's failure does not stop the others. It only keeps the removal orders back.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::{GitRepo, GitRepoSpec};
+use api::{GitRepo, GitRepoSpec, StringMap, labels};
 use bundle::{Problem, ProblemKind};
 use jiff::Timestamp;
 use serde_json::Value;
@@ -45,12 +45,14 @@ pub(super) async fn refresh(job: &Job<'_>, repo: &GitRepo) -> Refreshed {
     let origin = job.origin(&[&commit, &spec.service_account]);
     let inputs = digest_of(&[&origin, &git.1, &charts.1]);
     if job.needs_scan(&inputs) {
-        let _turn = job.hub.scans.acquire().await;
+        let _turn = job.turn().await;
         let (sources, pinned) = (job.sources(), Reference::Revision(commit.clone()));
         let checkout = sources.fetch_git(&spec.repo, &pinned, &git.0).await.map_err(at(Stage::Fetch))?;
         let (settings, runtime) = (bundle::Settings::from_git_repo(&repo, &commit), tokio::runtime::Handle::current());
-        let scan =
-            move || findings(runtime.block_on(bundle::scan(&checkout.tree, &settings, &sources, &charts.0)), &origin);
+        let scan = move || {
+            let scan = runtime.block_on(bundle::scan(&checkout.tree, &settings, &sources, &charts.0));
+            findings(scan, &settings.labels, &origin)
+        };
         let mut found = compute(scan).await.map_err(at(Stage::Scan))?;
         found.errors.iter_mut().take(1).for_each(|first| *first = format!("commit {commit:.7}: {first}"));
         found.warnings.splice(..0, unsupported(spec));
@@ -73,7 +75,7 @@ async fn poll(
     Ok(job.hub.polls.ask(question, since, sources.resolve_git(&spec.repo, &reference, &git.0)).await?)
 }
 
-fn findings(scan: bundle::Scan, origin: &str) -> Findings {
+fn findings(scan: bundle::Scan, inherited: &StringMap, origin: &str) -> Findings {
     let mut found = Findings {
         complete: scan.is_complete(),
         errors: scan.all_errors().map(ToString::to_string).collect(),
@@ -88,7 +90,12 @@ fn findings(scan: bundle::Scan, origin: &str) -> Findings {
             || scanned.should_retry()
             || (uses_charts && scanned.warnings.iter().any(is_lacking));
         found.unfetched = found.unfetched.max(lacks.then(|| scanned.should_retry()));
-        let Ok(bundle) = scanned.result else { continue };
+        let Ok(mut bundle) = scanned.result else { continue };
+        // fleet.yaml's labels win over the GitRepo's, but not those that say whose bundle this is.
+        for key in [labels::REPO_NAME, labels::HELM_OP_NAME, labels::COMMIT, labels::SHARD] {
+            bundle.labels.remove(key);
+            bundle.labels.extend(inherited.get(key).map(|value| (key.to_owned(), value.clone())));
+        }
         match Definition::new(bundle, if lacks { "" } else { origin }) {
             Ok(definition) => drop(found.bundles.insert(scanned.name, Arc::new(definition))),
             Err(error) => found.errors.push(format!("{}: {error}", scanned.path)),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use api::{HelmOp, HelmOpSpec, labels};
+use api::{BundleSpec, HelmOp, HelmOpSpec, labels};
 use source::{ChartAddress, ChartCredentials};
 
 use super::source::{Findings, Job, Refreshed, at, digest_of, interval};
@@ -25,14 +25,16 @@ pub(super) async fn refresh(job: &Job<'_>, op: &HelmOp) -> Refreshed {
         return Ok(None);
     }
 
-    let (sources, _turn) = (job.sources(), job.hub.scans.acquire().await);
+    let (sources, _turn) = (job.sources(), job.turn().await);
     let chart = sources.fetch_chart(&address, &credentials.select("", &address)).await.map_err(at(Stage::Fetch))?;
     // Without polling, the version that this generation first resolved to stays.
     let origin = if interval.is_some() { job.origin(&[&account, &chart.digest]) } else { job.origin(&[&account]) };
     let inputs = digest_of(&[&origin, &secrets]);
     if job.needs_scan(&inputs) {
-        spec.bundle.options.helm.get_or_insert_default().version = chart.version.unwrap_or_default();
+        pin(&mut spec.bundle, chart.version.unwrap_or_default());
         let files = bundle::fetch_charts(&spec.bundle, &sources, &credentials).await.map_err(at(Stage::Fetch))?;
+        let lacks = lacks_a_chart(&spec.bundle, &files);
+        let origin = if lacks { String::new() } else { origin };
         let mut bundle = bundle::Bundle::default();
         bundle.name = job.id.key.name.to_string();
         bundle.labels = op.metadata.labels.clone().into_iter().flatten().chain(spec.labels).collect();
@@ -44,9 +46,29 @@ pub(super) async fn refresh(job: &Job<'_>, op: &HelmOp) -> Refreshed {
         let version = definition.bundle.spec.options.helm.as_ref().map(|helm| helm.version.clone()).unwrap_or_default();
         let bundles = [(job.id.key.name.to_string(), definition)].into();
         job.saw(&version);
-        job.record(inputs, &version, Findings { bundles, complete: true, ..Findings::default() }).await;
+        job.record(
+            inputs,
+            &version,
+            Findings { bundles, complete: true, unfetched: lacks.then_some(true), ..Findings::default() },
+        )
+        .await;
     }
     Ok(interval)
+}
+
+/// Fixes the chart's version, and spells out the chart of each target that names only a part of one.
+fn pin(spec: &mut BundleSpec, version: String) {
+    let root = spec.options.helm.get_or_insert_default();
+    root.version = version;
+    for helm in spec.targets.iter_mut().filter_map(|target| target.options.helm.as_mut()) {
+        let parts = [(&mut helm.chart, &root.chart), (&mut helm.repo, &root.repo), (&mut helm.version, &root.version)];
+        parts.into_iter().filter(|(own, _)| own.is_empty()).for_each(|(own, inherited)| own.clone_from(inherited));
+    }
+}
+
+/// Whether some target's own chart could not be fetched. Only that target's clusters wait for it.
+fn lacks_a_chart(spec: &BundleSpec, files: &bundle::Files) -> bool {
+    spec.targets.iter().any(|target| files.needed_by(&target.options).is_err())
 }
 
 fn address(spec: &HelmOpSpec) -> Result<ChartAddress, Error> {

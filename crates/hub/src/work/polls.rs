@@ -18,7 +18,14 @@ pub(super) type Answer = (Timestamp, String);
 #[derive(Default)]
 pub(crate) struct Polls {
     sources: Mutex<HashMap<Arc<str>, Sources>>,
-    answers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Answer>>>>>,
+    answers: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Looks>>>>,
+}
+
+#[derive(Default)]
+struct Looks {
+    answer: Option<Answer>,
+    /// The last failure, and when it ended.
+    failure: Option<(Timestamp, source::Error)>,
 }
 
 impl Polls {
@@ -38,17 +45,23 @@ impl Polls {
         look: impl Future<Output = Result<String, source::Error>>,
     ) -> Result<Answer, source::Error> {
         let shared = lock(&self.answers).entry(question).or_default().clone();
-        let mut last = shared.lock().await;
-        if let Some(answer) = last.as_ref().filter(|(asked, _)| *asked >= since) {
+        let arrived = Timestamp::now();
+        let mut looks = shared.lock().await;
+        if let Some(answer) = looks.answer.as_ref().filter(|(asked, _)| *asked >= since) {
             return Ok(answer.clone());
         }
-        let answer = (Timestamp::now(), look.await?);
-        Ok(last.insert(answer).clone())
+        // Those who queued behind a remote that hangs need not each wait for it in turn.
+        if let Some((_, error)) = looks.failure.as_ref().filter(|(ended, _)| *ended > arrived) {
+            return Err(error.clone());
+        }
+        let asked = Timestamp::now();
+        let commit = look.await.inspect_err(|error| looks.failure = Some((Timestamp::now(), error.clone())))?;
+        Ok(looks.answer.insert((asked, commit)).clone())
     }
 
     pub(super) fn forget_idle(&self, now: Timestamp) {
         let is_fresh = |(asked, _): &Answer| now.duration_since(*asked) < KEEP;
         lock(&self.answers)
-            .retain(|_, shared| shared.try_lock().map_or(true, |last| last.as_ref().is_some_and(is_fresh)));
+            .retain(|_, shared| shared.try_lock().map_or(true, |looks| looks.answer.as_ref().is_some_and(is_fresh)));
     }
 }

@@ -142,6 +142,12 @@ impl Job<'_> {
         api::store::digest(inputs.to_string().as_bytes())
     }
 
+    /// Waits for a turn to scan. Sources that keep failing queue apart, so that they cannot starve the rest.
+    pub(super) async fn turn(&self) -> impl Send {
+        let has_failed = self.progress.failure.is_some() || self.scan.as_ref().is_some_and(|scan| scan.retry.is_some());
+        if has_failed { &self.hub.rescans } else { &self.hub.scans }.acquire().await
+    }
+
     pub(super) fn needs_scan(&self, inputs: &str) -> bool {
         let is_due = |scan: &Scan| scan.retry.is_some_and(|(at, _)| at <= Timestamp::now());
         self.scan.as_ref().is_none_or(|scan| scan.inputs != inputs || is_due(scan))

@@ -136,7 +136,7 @@ fn tally(differences: &[Difference]) -> Option<String> {
         return differences.iter().all(|it| it.objects.is_ok()).then(|| "No changes.\n".into());
     }
     let counts: Vec<_> = counts.iter().map(|(word, count)| format!("{count} {word}")).collect();
-    Some(format!("A deploy would leave {}.\n", counts.join(", ")))
+    Some(format!("With a deploy: {}.\n", counts.join(", ")))
 }
 
 fn difference_json(difference: &Difference) -> Value {

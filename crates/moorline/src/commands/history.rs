@@ -64,18 +64,19 @@ fn commit(revision: &Revision) -> String {
 fn table(revisions: &[Revision]) -> String {
     let row = |revision: &Revision| {
         let Revision { number, status, updated, chart, description, .. } = revision;
+        // The version of a bundle without a chart ends in a whole digest.
+        let chart = chart.chars().take(chart.find("+s-").map_or(usize::MAX, |digest| digest + 15)).collect();
         let updated = updated.map(|time| format!("{time:.0}")).unwrap_or_default();
         let (commit, description) =
             (commit(revision).chars().take(8).collect(), description.lines().next().unwrap_or_default());
-        [number.to_string(), updated, status.to_string(), commit, chart.clone(), description.to_owned()]
-            .map(output::plain)
+        [number.to_string(), updated, status.to_string(), commit, chart, description.to_owned()].map(output::plain)
     };
     let heading = ["REVISION", "UPDATED", "STATUS", "COMMIT", "CHART", "DESCRIPTION"].map(String::from);
     let rows: Vec<_> = [heading].into_iter().chain(revisions.iter().map(row)).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
     let line = |row: &[String; 6]| {
         let cells: String =
-            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column).min(80))).collect();
+            row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column))).collect();
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()

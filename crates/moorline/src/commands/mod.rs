@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod agent;
 mod apply;
 mod approve;
 mod completion;
@@ -7,16 +8,20 @@ mod deploy;
 mod diff;
 mod history;
 mod hub;
-mod remove;
-mod rollback;
+mod install;
+mod join;
 mod lint;
+mod migrate;
 mod preview;
+mod remove;
 mod render;
-mod steer;
+mod rollback;
 mod status;
+mod steer;
 mod target;
-mod test;
 mod template;
+mod test;
+mod ui;
 mod why;
 
 use std::process::ExitCode;
@@ -49,6 +54,16 @@ pub(crate) enum Command {
     Approve(approve::Args),
     /// Run the controllers that deploy GitRepos to this cluster and to others
     Hub(hub::Args),
+    /// Keep this cluster at what a hub has for it
+    Agent(agent::Args),
+    /// Enrol a cluster with a hub, and install its agent
+    Join(Box<join::Args>),
+    /// Put a hub in a cluster
+    Install(Box<install::Args>),
+    /// Take releases over from Fleet with no restart, or hand them back
+    Migrate(Box<migrate::Args>),
+    /// Serve the dashboard
+    Ui(ui::Args),
     /// Have a hub fetch, render and apply again (Force Update)
     Sync(steer::Args),
     /// Have a hub stage changes without deploying them
@@ -80,6 +95,11 @@ impl Command {
             Self::Remove(args) => block_on(remove::run(args)),
             Self::Approve(args) => block_on(approve::run(args)),
             Self::Hub(args) => block_on(hub::run(args)),
+            Self::Agent(args) => block_on(agent::run(args)),
+            Self::Join(args) => block_on(join::run(*args)),
+            Self::Install(args) => block_on(install::run(*args)),
+            Self::Migrate(args) => block_on(migrate::run(*args)),
+            Self::Ui(args) => block_on(ui::run(args)),
             Self::Sync(args) => block_on(steer::sync(args)),
             Self::Pause(args) => block_on(steer::set_paused(args, true)),
             Self::Resume(args) => block_on(steer::set_paused(args, false)),

@@ -1,8 +1,14 @@
 //! Tests that need a control plane or the `moorline` binary. They share one test binary, and so one sandbox.
 
-mod hub;
-mod repositories;
+mod dashboard;
 mod deploy;
+mod hub;
+mod manual;
+mod migrate;
+mod providers;
+mod pull;
+mod repositories;
 mod status;
+mod storm;
 pub mod support;
 mod template;

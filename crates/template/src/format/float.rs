@@ -20,8 +20,13 @@ pub(crate) fn write_float(out: &mut Vec<u8>, number: f64, style: FloatStyle, pre
     }
     let number = number.abs();
     match (style, precision) {
-        (FloatStyle::General, None) if number < 1e6 && number.fract() == 0.0 => _ = write!(out, "{}", number as u32),
-        (FloatStyle::Fixed, None) => _ = write!(out, "{number}"),
+        (FloatStyle::General | FloatStyle::Fixed, None) if number < 1e6 && number.fract() == 0.0 => {
+            _ = write!(out, "{}", number as u32)
+        }
+        (FloatStyle::Fixed, None) => {
+            let (digits, exponent) = significant_digits(number, None);
+            write_positional(out, &digits, exponent);
+        }
         (FloatStyle::Fixed, Some(decimals)) => {
             _ = write!(out, "{number:.*}", decimals.min(EXACT_DIGITS));
             out.resize(out.len() + decimals.saturating_sub(EXACT_DIGITS), b'0');
@@ -45,11 +50,19 @@ pub(crate) fn write_float(out: &mut Vec<u8>, number: f64, style: FloatStyle, pre
 
 /// The digits of a number that is not negative, without zeros at the end, and the power of ten of the first.
 pub(crate) fn significant_digits(number: f64, decimals: Option<usize>) -> (Vec<u8>, i64) {
-    let text = decimals.map_or_else(|| format!("{number:e}"), |count| format!("{number:.*e}", count.min(EXACT_DIGITS)));
+    let text = decimals.map_or_else(|| shortest(number), |count| format!("{number:.*e}", count.min(EXACT_DIGITS)));
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     let mut digits: Vec<u8> = mantissa.trim_end_matches('0').bytes().filter(u8::is_ascii_digit).collect();
     digits.resize(digits.len().max(1), b'0');
     (digits, exponent.parse().unwrap_or(0))
+}
+
+/// Of two equally near shortest forms Rust takes the larger and Go the even one, as Rust does at a fixed precision.
+fn shortest(number: f64) -> String {
+    let text = format!("{number:e}");
+    let decimals = text.find('e').unwrap_or(0).saturating_sub(2);
+    let even = (decimals >= 14).then(|| format!("{number:.decimals$e}"));
+    even.filter(|even| even.parse() == Ok(number)).unwrap_or(text)
 }
 
 fn write_scientific(out: &mut Vec<u8>, digits: &[u8], exponent: i64) {

@@ -23,7 +23,7 @@ struct Directives<'a> {
     arguments: &'a [Value],
     /// The argument that the next verb or `*` takes.
     next: usize,
-    /// Whether the latest directive has an index such as `[2]`.
+    /// Whether a directive had an index such as `[2]`, after which arguments may go unused.
     indexed: bool,
     bad_index: bool,
 }
@@ -45,7 +45,7 @@ impl Directives<'_> {
     }
 
     fn directive(&mut self) {
-        (self.indexed, self.bad_index) = (false, false);
+        self.bad_index = false;
         let mut spec = self.spec();
         let Some((verb, bytes)) = characters(self.rest).next() else {
             return self.printer.out.extend(b"%!(NOVERB)");

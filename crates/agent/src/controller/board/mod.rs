@@ -15,6 +15,9 @@ use crate::pipeline::release_id;
 /// One commit reaches a cluster as several writes. Once none has come for this long, it is taken to be all there.
 const QUIET: Duration = Duration::from_secs(2);
 
+/// On the deployments of a commit in which some other bundle could not be scanned.
+const INCOMPLETE: &str = "moorline.dev/incomplete";
+
 #[derive(Default)]
 pub(super) struct Board {
     entries: BTreeMap<String, Entry>,
@@ -68,7 +71,8 @@ impl Board {
         match self.entries.get_mut(&name) {
             Some(entry) if entry.goal == goal && entry.deployment.uid() == deployment.uid() => {
                 let old = std::mem::replace(&mut entry.deployment, deployment.clone());
-                old.spec != deployment.spec || old.labels() != deployment.labels()
+                (&old.spec, old.labels(), old.annotations())
+                    != (&deployment.spec, deployment.labels(), deployment.annotations())
             }
             _ => {
                 let release = deployment.removal().is_none().then(|| release_id(&name, &deployment.spec.options));
@@ -147,7 +151,10 @@ impl Board {
         });
         let waits_for =
             |(other, _)| Hold::Bundle(format!("waiting until the newest revision of bundle {other} has rendered"));
-        self.quiet(own, now).or(unknown.map(waits_for))
+        let marks = [own.deployment.labels(), own.deployment.annotations()];
+        let is_partial = own.release.is_some() && marks.iter().any(|marks| marks.contains_key(INCOMPLETE));
+        let partial = is_partial.then(|| Hold::Bundle("waiting until the whole repository can be read".into()));
+        self.quiet(own, now).or(unknown.map(waits_for)).or(partial)
     }
 
     /// What keeps a bundle from being uninstalled: the above, its successors, and dependents that are going too.

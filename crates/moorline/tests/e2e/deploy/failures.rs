@@ -1,7 +1,8 @@
 //! A run that fails says why, once, and harms nothing.
 
-use anyhow::{Result, ensure};
-use sandbox::{Behaviour, ChartRepo, Pods, Run, Server, eventually};
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use sandbox::{Behaviour, ChartRepo, Pods, Server, eventually};
 
 use super::{Site, assert_has, config_map, deployment, in_namespace, one_error, showing};
 
@@ -145,11 +146,8 @@ async fn an_interrupted_run_frees_its_release() -> Result<()> {
     site.sandbox.node().set(Pods::in_namespace(&site.namespace), Behaviour::Unready);
     let mut running = site.on_repo("deploy", &[]).spawn()?;
     eventually("the Deployment exists", || site.get("Deployment", "web")).await?;
-    tokio::process::Command::new("sh").args(["-c", &format!("kill -INT {}", running.id())]).run().await?;
-    eventually("the run ends", || {
-        std::future::ready(running.has_exited().then_some(()).ok_or(anyhow::anyhow!("it goes on")))
-    })
-    .await?;
+    kill_process(Pid::from_raw(running.id().try_into()?).context("no process")?, Signal::INT)?;
+    eventually("the run ends", || std::future::ready(running.has_exited().then_some(()).context("it goes on"))).await?;
     assert_has(&running.log(), &["error:", "cancelled"]);
     assert_eq!(site.revisions(&site.name("app")).await?, ["1 failed"]);
 

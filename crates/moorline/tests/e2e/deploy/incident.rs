@@ -67,8 +67,12 @@ impl Incident {
         Ok(())
     }
 
-    /// Plays the chart's controller, and gives the CRD as that left it.
+    /// Plays the chart's controller, which also makes a key for the speakers, and gives the CRD as that left it.
     async fn inject(&self, sandbox: &Sandbox) -> Result<Value> {
+        let metadata = json!({"name": "metallb-memberlist", "namespace": self.name});
+        let key =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"secretkey": "key"}});
+        sandbox.apply(&key.to_string()).await?;
         sandbox.inject_ca(CRD, &self.crd, "MetalLB", Ca::new()?.pem()).await?;
         sandbox.get(CRD, "", &self.crd).await
     }
@@ -152,15 +156,17 @@ impl Incident {
                 let is_there = |it: &Value| it["status"]["release"] == format!("{0}/{0}:{revision}", self.name);
                 ensure!(
                     deployments.iter().any(|it| is_there(it) && it["status"]["display"]["state"] == "Ready"),
-                    "{deployments:#?}"
+                    "{}",
+                    json!(deployments)
                 );
                 Ok(())
             };
             eventually(&format!("revision {revision} is ready"), check).await
         };
         apply(0).await?;
-        ready_at(1).await?;
+        eventually("the controller is there", || self.logs_at(sandbox, "info")).await?;
         let injected = self.inject(sandbox).await?;
+        ready_at(1).await?;
         self.commit("debug")?;
         ready_at(2).await?;
         self.logs_at(sandbox, "debug").await?;

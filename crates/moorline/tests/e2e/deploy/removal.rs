@@ -1,8 +1,9 @@
 //! What goes when a repository changes, and what must not.
 
 use anyhow::Result;
+use serde_json::json;
 
-use super::{Site, assert_has, claim, config_map, one_error};
+use super::{Site, assert_has, claim, config_map, in_namespace, one_error};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 
@@ -130,6 +131,21 @@ async fn remove_takes_a_repository_a_name_a_path_or_a_bundle() -> Result<()> {
     assert_eq!(left().await?, "");
     assert!(site.sandbox.list("Secret", &site.namespace).await?.is_empty());
     assert_has(&site.on_repo("remove", &[]).run().await?.success()?.stderr, &["nothing of the repository"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn not_even_an_approval_deletes_a_namespace_that_another_repository_uses() -> Result<()> {
+    let (site, other) = (Site::new().await?, Site::new().await?);
+    let shared = site.name("shared");
+    site.bundle("app", "", &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": shared}})])?;
+    site.deploy(&[]).await?.success()?;
+    other.bundle("app", "", &[in_namespace(config_map("app", "1"), &shared)])?;
+    other.deploy(&[]).await?.success()?;
+
+    site.on_repo("remove", &[]).run().await?.success()?;
+    one_error(site.moorline(&["approve", &site.name("app")]).run().await?, &[&shared, "still need it"])?;
+    assert_eq!(site.sandbox.get("Namespace", "", &shared).await?["status"]["phase"], "Active");
     Ok(())
 }
 

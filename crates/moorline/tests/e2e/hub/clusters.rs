@@ -27,7 +27,6 @@ fn commit(world: &World, image: &str) -> Result<String> {
 
 #[tokio::test]
 async fn a_rollout_reaches_an_agentless_cluster_and_a_bad_one_does_not() -> Result<()> {
-    // A second hub's worth of control plane would be too many at once, so the shared one stands downstream.
     let (world, edge) = (World::start().await?, Sandbox::shared().await?);
     let (route, namespace) = (edge.proxy().await?, edge.namespace("edge").await?);
     world.enrol(LOCAL, "edge", route.kubeconfig(), json!({ "env": "prod" })).await?;

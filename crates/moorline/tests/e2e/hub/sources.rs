@@ -106,6 +106,19 @@ async fn helm_ops_and_hand_written_bundles() -> Result<()> {
         let op = world.condition(["helmops.fleet.cattle.io", LOCAL, name], ["Ready", "True", ""]).await?;
         assert_eq!(op["status"]["version"], version);
     }
+    let helm = json!({ "repo": charts.url(), "chart": "app", "version": "1.0.0" });
+    let ahead = json!([{ "clusterName": "local", "helm": { "version": "3.0.0" } }]);
+    world
+        .apply(
+            "HelmOp",
+            LOCAL,
+            "ahead",
+            json!({ "spec": { "helm": helm, "helmSecretName": "charts", "targets": ahead } }),
+        )
+        .await?;
+    world.condition(["helmops.fleet.cattle.io", LOCAL, "ahead"], ["Ready", "False", "3.0.0"]).await?;
+    publish(&charts, "3.0.0")?;
+    shows(&world.sandbox, "default", "ahead", "3.0.0").await?;
     world.sandbox.delete("helmops.fleet.cattle.io", LOCAL, "moving").await?;
     world.gone("ConfigMap", "default", "moving").await?;
 

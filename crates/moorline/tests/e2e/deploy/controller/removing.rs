@@ -129,6 +129,12 @@ async fn a_removal_waits_for_approval_of_what_it_holds() -> Result<()> {
         one_error(moorline(&[command, name]).await?, &["deployed by a hub"])?;
     }
 
+    let repo = sandbox::GitRepo::new()?;
+    repo.write("fleet.yaml", format!("defaultNamespace: {name}\nname: {name}"))?;
+    repo.write("app.yaml", config_map("app", "2").to_string())?;
+    let deploy = Moorline::on(rig.sandbox.kubeconfig()).args(["deploy", "--name", "repo"]).arg(repo.path());
+    one_error(deploy.run().await?, &["deployed by a hub"])?;
+
     rig.order_removal(name).await?;
     assert!(!rig.until(name, |it| it.held().count() == 2).await?.is_removed());
     assert_eq!(rig.uid("ConfigMap", "app").await?, None);
@@ -137,6 +143,18 @@ async fn a_removal_waits_for_approval_of_what_it_holds() -> Result<()> {
     moorline(&["approve", name]).await?.success()?;
     rig.until(name, BundleDeployment::is_removed).await?;
     assert!(rig.sandbox.list("Secret", &rig.namespace).await?.is_empty());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_held_object_that_is_deleted_by_hand_is_no_longer_listed() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.put("app", json!({}), &[claim("data"), config_map("app", "1")]).await?;
+    rig.until_applied("app").await?;
+    rig.put("app", json!({}), &[config_map("app", "1")]).await?;
+    rig.until("app", |it| it.held().count() == 1).await?;
+    rig.sandbox.delete(CLAIM, &rig.namespace, "data").await?;
+    rig.until("app", |it| it.held().count() == 0).await?;
     Ok(())
 }
 

@@ -1,17 +1,19 @@
 //! One attempt at bringing the cluster to a BundleDeployment.
 
+mod retire;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use api::{BundleDeployment, DownstreamResource, labels};
+use api::{BundleDeployment, labels};
 use health::{Seen, Target};
 use kube::ResourceExt;
-use release::{Action, Cluster, ObjectKey, Release, ReleaseId, Report, Run};
+use release::{Action, ObjectKey, ReleaseId, Report, Run};
 use tokio::time::Instant;
 
 use super::board::{Board, Owner, goal};
 use super::{Shared, census, copies};
-use crate::approval::key_of;
-use crate::pipeline::{Content, Decision, Desired, from_hub, release_id};
+use crate::error::UNREACHABLE;
+use crate::pipeline::{Content, Decision, Desired, from_hub};
 use crate::{Context, Error};
 
 /// How an attempt ended, if not in an error.
@@ -48,6 +50,8 @@ pub(super) struct Pass<'a> {
     pub(super) originals: &'a BTreeMap<Target, Seen>,
     /// Restore what has drifted, even if the revision is deployed.
     pub(super) correct: bool,
+    /// Some objects were held when the last attempt ended.
+    pub(super) holds_objects: bool,
     /// Lacks what the board knows, which is read as late as possible.
     pub(super) run: Run,
 }
@@ -63,7 +67,7 @@ impl Pass<'_> {
     }
 
     async fn deploy(&mut self) -> Result<Reached, Error> {
-        let (name, spec, destination) = (self.deployment.name_any(), &self.deployment.spec, &self.shared.destination);
+        let (name, spec) = (self.deployment.name_any(), &self.deployment.spec);
         if spec.deployment_id.is_empty() {
             // The rollout has not come to this cluster yet.
             return Ok(Reached::Paused);
@@ -75,37 +79,38 @@ impl Pass<'_> {
             return decided.map(|_| Reached::Paused);
         }
         // Until its dependencies are there, a bundle may well lack its values or fail to render.
-        if !is_deployed && self.board(|board| board.hold_on_deploy(&name, Instant::now())).is_some() {
+        let is_cut_off = decided.as_ref().is_err_and(|error| error.reason() == UNREACHABLE);
+        if !is_deployed && !is_cut_off && self.board(|board| board.hold_on_deploy(&name, Instant::now())).is_some() {
             return Ok(Reached::AwaitingDependency);
         }
         let (desired, decision) = decided?;
-        let id = desired.release_id();
-        self.memory.releases.insert(id.clone());
+        self.memory.releases.insert(desired.release_id());
         if is_paused {
             return Ok(Reached::Applied);
         }
-
         let run = self.run_now();
-        let mut is_pruned = decision.release.postponed().is_empty();
-        let has_lost_held = decision.release.held().iter().any(|held| self.board(|board| board.is_claimed(&held.key)));
-        let earlier_copies = Context::of(&decision.release).map(|context| context.copies).unwrap_or_default();
-        if !is_deployed || self.correct || has_lost_held || (!is_pruned && !run.postpone_deletes) {
-            let owner = self.owner();
-            self.shared.board.send_if_modified(|board| board.releases.insert(id.clone(), owner).is_none());
-            let report = desired.apply(destination, decision, false, &run).await?;
+        let objects_are_pruned = self.apply(&desired, decision, &run).await?;
+        let releases_are_pruned = self.retire_all_but(&desired.release_id(), &run).await?;
+        self.let_held_go(&run).await?;
+        Ok(if objects_are_pruned && releases_are_pruned { Reached::Applied } else { Reached::AppliedBeforePruning })
+    }
+
+    /// Writes only if something is owed, so drift stays unless it is to be corrected. Says whether all that the
+    /// revision dropped is gone.
+    async fn apply(&self, desired: &Desired, decision: Decision, run: &Run) -> Result<bool, Error> {
+        let (id, release) = (desired.release_id(), &decision.release);
+        let mut is_pruned = release.postponed().is_empty();
+        let has_lost_held = release.held().iter().any(|held| self.board(|board| board.is_claimed(&held.key)));
+        let mut dropped_copies = Context::of(release).map(|context| context.copies).unwrap_or_default();
+        dropped_copies.retain(|copy| !desired.options.downstream_resources.contains(copy));
+        if !decision.is_deployed() || self.correct || has_lost_held || (!is_pruned && !run.postpone_deletes) {
+            self.shared.board.send_if_modified(|board| board.releases.insert(id.clone(), self.owner()).is_none());
+            let report = desired.apply(&self.shared.destination, decision, false, run).await?;
             is_pruned = !report.changes.iter().any(|change| change.action == Action::Postponed);
             log(&report);
         }
-        let dropped = earlier_copies.iter().filter(|copy| !spec.options.downstream_resources.contains(copy));
-        self.delete_copies(&dropped.cloned().collect::<Vec<_>>(), &id).await?;
-
-        let former: Vec<_> = self.memory.releases.iter().filter(|former| **former != id).cloned().collect();
-        is_pruned &= former.is_empty() || !run.postpone_deletes;
-        for former in former.iter().filter(|_| !run.postpone_deletes) {
-            self.uninstall(former, &run).await?;
-        }
-        self.approve(&run).await?;
-        Ok(if is_pruned { Reached::Applied } else { Reached::AppliedBeforePruning })
+        self.delete_copies(&dropped_copies, &id).await?;
+        Ok(is_pruned)
     }
 
     /// Finds out what there is to do, and tells the other bundles what this one wants.
@@ -157,86 +162,6 @@ impl Pass<'_> {
         Ok(Desired { context, options, digest, content })
     }
 
-    async fn remove(&mut self) -> Result<Reached, Error> {
-        let (name, options) = (self.deployment.name_any(), &self.deployment.spec.options);
-        self.memory.releases.insert(release_id(&name, options));
-        // A release that was never this bundle's must not be declared to want nothing.
-        for id in self.memory.releases.clone() {
-            self.open_own(&id).await?;
-        }
-        self.claim(None, false);
-        if self.board(|board| board.hold_on_removal(&name, Instant::now())).is_some() {
-            return Ok(Reached::AwaitingRemoval);
-        }
-        let api::Options { keep_resources, delete_namespace, delete_crd_resources: delete_crds, .. } = *options;
-        let run =
-            Run { removal: Some(release::Removal { keep_resources, delete_namespace, delete_crds }), ..self.run_now() };
-        for id in self.memory.releases.clone() {
-            self.uninstall(&id, &run).await?;
-        }
-        self.approve(&run).await?;
-        Ok(Reached::Removed)
-    }
-
-    async fn uninstall(&mut self, id: &ReleaseId, run: &Run) -> Result<(), Error> {
-        if let Some((release, context)) = self.open_own(id).await? {
-            log(&release.remove(run).await?);
-            if !self.deployment.spec.options.keep_resources {
-                self.delete_copies(&context.copies, id).await?;
-            }
-            self.open_own(id).await?;
-        }
-        Ok(())
-    }
-
-    /// Deletes the held objects that an operator has approved.
-    async fn approve(&mut self, run: &Run) -> Result<(), Error> {
-        let approved: Vec<_> = self.deployment.approved().iter().map(key_of).collect();
-        for id in self.memory.releases.clone().iter().filter(|_| !approved.is_empty()) {
-            let Some((release, _)) = self.open_own(id).await? else { continue };
-            let objects: Vec<_> =
-                release.held().into_iter().map(|held| held.key).filter(|key| approved.contains(key)).collect();
-            if !objects.is_empty() {
-                log(&release.approve(&objects, run).await?);
-                self.open_own(id).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Opens a release if it is this bundle's. One that is gone, or passes to another bundle, is forgotten.
-    async fn open_own(&mut self, id: &ReleaseId) -> Result<Option<(Release, Context)>, Error> {
-        let name = self.deployment.name_any();
-        let release = self.read(async { Ok(Release::open(&self.cluster().await?, id.clone()).await?) }).await?;
-        let context = Context::of(&release).filter(|it| it.bundle == name && it.hub_namespace == self.shared.namespace);
-        let is_leaving = self.deployment.removal().is_some() || *id != release_id(&name, &self.deployment.spec.options);
-        let has_heir = is_leaving && self.board(|board| board.other_user_of(id, &name).is_some());
-        if let Some(context) = context.filter(|_| !has_heir) {
-            return Ok(Some((release, context)));
-        }
-        self.memory.releases.remove(id);
-        if release.head().is_none() {
-            self.shared.board.send_if_modified(|board| board.forget_release(id));
-        }
-        Ok(None)
-    }
-
-    /// Deletes copies in the release's namespace, but for those that another bundle has asked for too.
-    async fn delete_copies(&self, copies: &[DownstreamResource], release: &ReleaseId) -> Result<(), Error> {
-        let name = self.deployment.name_any();
-        for place in copies::places(copies, &release.namespace) {
-            let wants = |other: &BundleDeployment| {
-                let options = &other.spec.options;
-                copies::places(&options.downstream_resources, options.release_namespace()).any(|it| it == place)
-            };
-            let is_ours_still = self.deployment.removal().is_none() && wants(self.deployment);
-            if !is_ours_still && !self.board(|board| board.other_deployments(&name).any(wants)) {
-                copies::delete(&self.cluster().await?, &place).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Publishes the claims of the current release. Earlier ones want nothing, unless a pause keeps them as they are.
     fn claim(&self, current: Option<(ReleaseId, BTreeSet<ObjectKey>)>, is_paused: bool) {
         let name = self.deployment.name_any();
@@ -246,16 +171,6 @@ impl Pass<'_> {
             let claims = former.map(|id| (id.clone(), BTreeSet::new())).chain(current).collect();
             board.claim(&name, &goal(self.deployment), claims);
         });
-    }
-
-    /// The cluster, as the account that the hub names sees it. A record's own word for it is not trusted: whoever can
-    /// write Secrets in the release's namespace could change that.
-    async fn cluster(&self) -> Result<Cluster, Error> {
-        let destination = &self.shared.destination;
-        destination.cluster_as(&match self.deployment.spec.options.service_account.as_str() {
-            "" => destination.user_for("", true).await?,
-            account => destination.user_named(account),
-        })
     }
 
     fn run_now(&self) -> Run {

@@ -1,0 +1,1 @@
+//! Takes releases over from Fleet and Helm, and hands them back.

@@ -1,0 +1,166 @@
+//! CRDs: their resources, their versions and their CAs.
+
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use release::{Action, Inspection, Note};
+use sandbox::{Ca, eventually};
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+use crate::rig::{CRD, Rig, action, assert_says, notes};
+
+const CA_BUNDLE: &str = ".spec.conversion.webhook.clientConfig.caBundle";
+
+async fn live_ca(rig: &Rig) -> Result<Value> {
+    Ok(rig.get(CRD, WIDGETS).await?["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"].take())
+}
+
+async fn inject(rig: &Rig) -> Result<String> {
+    let ca = Ca::new()?;
+    rig.sandbox.inject_ca(CRD, &rig.fill(WIDGETS), "injector", ca.pem()).await?;
+    Ok(ca.base64())
+}
+
+fn expired_ca() -> Result<String> {
+    let mut parameters = rcgen::CertificateParams::default();
+    parameters.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    Ok(BASE64_STANDARD.encode(parameters.self_signed(&rcgen::KeyPair::generate()?)?.pem()))
+}
+
+fn labelled(crd: &str) -> String {
+    crd.replacen("metadata: {", "metadata: {labels: {next: v}, ", 1)
+}
+
+#[tokio::test]
+async fn an_injected_ca_outlasts_every_kind_of_placeholder_and_its_removal() -> Result<()> {
+    for placeholder in ["''".into(), "Cg==".into(), expired_ca()?, Ca::new()?.base64()] {
+        let mut rig = Rig::new().await?;
+        let crd = converted_crd(&format!("caBundle: {placeholder}"));
+        rig.deploy(&[&crd]).await?;
+        let injected = inject(&rig).await?;
+        rig.assert_settled().await?;
+        let [Inspection::Present(found)] = &rig.inspect().await?[..] else { panic!("the CRD is there") };
+        assert!(
+            matches!(&found[..], [Note::Delegated(field)] if field.manager.as_deref() == Some("injector")),
+            "{found:?}"
+        );
+
+        assert_eq!(notes(&rig.deploy(&[&labelled(&crd)]).await?), [format!("left {CA_BUNDLE} to injector")]);
+        rig.run.insist = true;
+        rig.deploy(&[&labelled(&crd)]).await?;
+        rig.deploy(&[&converted_crd("")]).await?;
+        assert_eq!(live_ca(&rig).await?, injected, "{placeholder}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_placeholder_does_not_keep_a_new_crd_from_being_served() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.deploy(&[&converted_crd("caBundle: Cg=="), &widget("w", "size: 1")]).await?;
+    assert_eq!(live_ca(&rig).await?, Value::Null);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_ca_that_git_rotates_is_written() -> Result<()> {
+    let (rig, next) = (Rig::new().await?, Ca::new()?.base64());
+    rig.deploy(&[&converted_crd(&format!("caBundle: {}", Ca::new()?.base64()))]).await?;
+    inject(&rig).await?;
+    let report = rig.deploy(&[&converted_crd(&format!("caBundle: {next}"))]).await?;
+    assert_eq!(
+        (notes(&report), live_ca(&rig).await?),
+        (vec![format!("took {CA_BUNDLE} from injector")], next.clone().into())
+    );
+
+    // Nobody else holds it now, so leaving it out would erase it.
+    rig.deploy(&[&converted_crd("caBundle: Cg==")]).await?;
+    rig.deploy(&[&converted_crd("")]).await?;
+    assert_eq!(live_ca(&rig).await?, next);
+    Ok(())
+}
+
+#[tokio::test]
+async fn conversion_can_be_switched_off_after_an_injection() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.deploy(&[&converted_crd("caBundle: Cg==")]).await?;
+    for off in ["conversion: {strategy: None}", ""] {
+        rig.deploy(&[&converted_crd("caBundle: Cg==")]).await?;
+        inject(&rig).await?;
+        rig.deploy(&[&crd_with(&[version("v1", true, ANY_SPEC)], off)]).await?;
+        assert_eq!(rig.get(CRD, WIDGETS).await?["spec"]["conversion"], json!({ "strategy": "None" }));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_charts_crds_come_first_are_upgraded_and_are_never_deleted() -> Result<()> {
+    let shipped = |fields: &str| format!("# crds/\n{}", crd(&format!("type: object, properties: {{{fields}}}")));
+    let mut rig = Rig::new().await?;
+    rig.policy.delete_crds = true;
+    rig.deploy(&[&config("c", "")]).await?;
+    rig.deploy(&[&shipped("size: {type: integer}"), &widget("w", "size: 1")]).await?;
+    let report =
+        rig.deploy(&[&shipped("size: {type: integer}, colour: {type: string}"), &widget("w", "colour: red")]).await?;
+    assert_eq!((notes(&report), &rig.get(WIDGETS, "w").await?["spec"]), (vec![], &json!({ "colour": "red" })));
+    assert!(!rig.helm(4, "get manifest app", &[]).await?.contains(CRD));
+
+    assert_eq!(action(&rig.deploy(&[&config("c", "")]).await?, CRD), &Action::Kept);
+    rig.remove().await?;
+    assert!(rig.has(CRD, WIDGETS).await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_crd_moves_between_templates_and_crds_and_gives_way_to_its_owner() -> Result<()> {
+    let (rig, templated) = (Rig::new().await?, crd(ANY_SPEC));
+    let (shipped, instance) = (format!("# crds/\n{templated}"), widget("w", "size: 1"));
+    rig.deploy(&[&templated, &instance]).await?;
+    let uid = rig.uid(WIDGETS, "w").await?;
+    rig.deploy(&[&shipped, &instance]).await?;
+    rig.deploy(&[&templated, &instance]).await?;
+    assert_eq!(rig.uid(WIDGETS, "w").await?, uid);
+
+    let report = rig.sibling("other").deploy(&[&labelled(&shipped)]).await?;
+    assert_eq!(action(&report, CRD), &Action::Unchanged);
+    rig.assert_settled().await
+}
+
+#[tokio::test]
+async fn a_stored_version_that_git_drops_stays_unserved() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.deploy(&[&crd(ANY_SPEC), &widget("w", "size: 1")]).await?;
+    let uid = rig.uid(WIDGETS, "w").await?;
+    let next = [crd_with(&[version("v2", true, ANY_SPEC)], ""), widget("w", "size: 2").replace("/v1", "/v2")];
+    let report = rig.try_deploy(&[&next[0], &next[1]]).await?;
+    assert_says(notes(&report).join("\n"), "version \"v1\" stays, not served");
+    rig.assert_settled().await?;
+    let versions = &rig.get(CRD, WIDGETS).await?["spec"]["versions"];
+    assert_eq!((&versions[1]["name"], &versions[1]["served"]), (&json!("v1"), &json!(false)));
+    let live: Value =
+        serde_json::from_str(&rig.kubectl("get --raw /apis/NS.test/v2/namespaces/NS/widgets/w", "").await?)?;
+    assert_eq!((&live["metadata"]["uid"], &live["spec"]["size"]), (&uid, &json!(2)));
+    Ok(())
+}
+
+#[tokio::test]
+async fn managers_in_a_removed_version_are_moved_to_ours() -> Result<()> {
+    let (rig, current) = (Rig::new().await?, version("v1", true, ANY_SPEC));
+    let definitions = rig.sibling("crds");
+    definitions.deploy(&[&crd_with(&[current.clone(), version("v1beta1", false, ANY_SPEC)], "")]).await?;
+    eventually("the kind is served", || async { rig.deploy(&[&widget("w", "size: 1")]).await }).await?;
+    rig.kubectl("apply --server-side --field-manager=old -f -", &widget("w", "theirs: v").replace("/v1", "/v1beta1"))
+        .await?;
+    definitions.deploy(&[&crd_with(&[current], "")]).await?;
+    let is_gone = || async {
+        ensure!(rig.cluster.rediscover().await?.resource(&rig.fill("NS.test/v1beta1"), "Widget").is_none());
+        Ok(())
+    };
+    eventually("the version is gone", is_gone).await?;
+
+    rig.deploy(&[&widget("w", "size: 2")]).await?;
+    let live = rig.get(WIDGETS, "w").await?;
+    assert_eq!(live["spec"], json!({ "size": 2, "theirs": "v" }));
+    assert!(live["metadata"]["managedFields"].as_array().unwrap().iter().any(|it| it["manager"] == "old"));
+    Ok(())
+}

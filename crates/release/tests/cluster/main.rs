@@ -1,0 +1,14 @@
+//! The engine against a real API server. The tests share one control plane, each in a namespace of its own.
+#![cfg(test)]
+
+mod definitions;
+mod deletion;
+mod faults;
+mod fixtures;
+mod hooks;
+mod immutable;
+mod manifests;
+mod ownership;
+mod records;
+mod rig;
+mod webhooks;
