@@ -1,38 +1,43 @@
 //! HTTP requests whose credentials stay with the server they were meant for.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Certificate, Client, Method, Response, StatusCode};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use url::Url;
 
 use crate::cache::fingerprint;
 use crate::error::{Error, ErrorKind, Result};
+use crate::pauses::Pauses;
 use crate::{Credentials, Secret, redact_url};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_CLIENTS: usize = 64;
 pub(crate) const MAX_JSON_BYTES: u64 = 8 << 20;
 
-/// One client for each way of trusting servers: making one reads the system's roots, which is slow.
 #[derive(Default)]
-pub(crate) struct Clients(Mutex<HashMap<String, Client>>);
+pub(crate) struct Clients {
+    /// One for each way of trusting servers: making one reads the system's roots, which is slow.
+    by_trust: Mutex<HashMap<String, Client>>,
+    pauses: Arc<Pauses>,
+}
 
 impl Clients {
     /// A client that sends the credentials' user and password to the server of `home`, and to no other.
     pub(crate) fn get(&self, home: &Url, credentials: &Credentials) -> Result<Http> {
         let key = fingerprint((&credentials.ca_bundle, credentials.insecure_skip_verify));
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.by_trust.lock().unwrap_or_else(PoisonError::into_inner);
         if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
         let client = clients.get(&key).cloned().map_or_else(|| build(credentials), Ok)?;
         clients.insert(key, client.clone());
-        Ok(Http { client, home: home.clone(), authorization: credentials.basic.as_ref().map(|basic| basic.header()) })
+        let (authorization, user) = (credentials.basic.as_ref().map(|basic| basic.header()), fingerprint(credentials));
+        Ok(Http { client, home: home.clone(), authorization, pauses: self.pauses.clone(), user })
     }
 }
 
@@ -59,12 +64,15 @@ pub(crate) struct Http {
     client: Client,
     home: Url,
     authorization: Option<Secret>,
+    pauses: Arc<Pauses>,
+    /// Stands for the credentials, and outlasts the tokens that they are traded for.
+    user: String,
 }
 
 impl Http {
     /// The same client, sending this `Authorization` header to the server of `home`.
     pub(crate) fn authorized(&self, home: &Url, authorization: Option<Secret>) -> Self {
-        Self { client: self.client.clone(), home: home.clone(), authorization }
+        Self { home: home.clone(), authorization, ..self.clone() }
     }
 
     /// The server that is sent the credentials.
@@ -85,7 +93,10 @@ impl Http {
             if let Some(authorization) = self.authorization.as_ref().filter(|_| same_server(&self.home, &url)) {
                 request = request.header(AUTHORIZATION, sensitive(authorization)?);
             }
+            let caller = fingerprint((url.origin(), &self.user));
+            self.pauses.respect(&caller).await.map_err(|error| error.about(shown(&url)))?;
             let response = request.send().await.map_err(|error| transport_error(&error).about(shown(&url)))?;
+            self.pauses.note(&caller, response.status(), header(&response, RETRY_AFTER));
             match header(&response, LOCATION).filter(|_| response.status().is_redirection()) {
                 Some(location) => url = follow(&url, location)?,
                 None => return Ok(response),

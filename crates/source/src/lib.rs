@@ -8,6 +8,7 @@ mod credentials;
 mod error;
 mod git;
 mod http;
+mod pauses;
 mod redact;
 mod sources;
 mod tree;

@@ -77,7 +77,7 @@ impl Registry {
         let mut base = base.map_err(|error| ErrorKind::Invalid.because(error))?;
         let basic = Basic::take_from(&mut base).or_else(|| credentials.basic.clone());
         // The registry first says how it wants to be given credentials.
-        let http = sources.clients.get(&base, &credentials.anonymous())?;
+        let http = sources.clients.get(&base, credentials)?.authorized(&base, None);
         Ok(Self { http, base, scope: format!("repository:{}:pull", name.repository), basic })
     }
 

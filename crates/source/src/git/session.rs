@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use reqwest::Method;
@@ -21,8 +22,10 @@ pub(super) struct Session<'a> {
     sources: &'a Sources,
     remote: Remote,
     credentials: Credentials,
-    /// Git's working directory: private, and holding the files that git and ssh need.
+    /// Git's working directory: private, and holding the files that git and ssh need, but for the key.
     scratch: TempDir,
+    /// The SSH key. The file has no name, so it goes with this process however that ends.
+    key: fs::File,
 }
 
 impl<'a> Session<'a> {
@@ -32,9 +35,11 @@ impl<'a> Session<'a> {
             let http = sources.clients.get(url, &credentials)?;
             credentials.basic = Some(sources.app_tokens.get(&http, url, app).await?);
         }
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let private = fs::Permissions::from_mode(0o700);
         let scratch = tempfile::Builder::new().prefix("moorline-git-").permissions(private).tempdir()?;
-        let session = Self { sources, remote: remote.clone(), credentials, scratch };
+        let key = tempfile::tempfile_in(&scratch)?;
+        key.set_permissions(fs::Permissions::from_mode(0o600))?;
+        let session = Self { sources, remote: remote.clone(), credentials, scratch, key };
         session.write_files()?;
         Ok(session)
     }
@@ -43,7 +48,7 @@ impl<'a> Session<'a> {
         let Credentials { ssh_key, known_hosts, ca_bundle, .. } = &self.credentials;
         match self.remote {
             Remote::Ssh(_) => {
-                self.write_text("key", ssh_key.as_ref().map_or("", |key| key.expose()))?;
+                (&self.key).write_all(tidy(ssh_key.as_ref().map_or("", |key| key.expose())).as_bytes())?;
                 self.write_text("known_hosts", known_hosts.as_deref().unwrap_or_default())
             }
             Remote::Http(_) if !parse_ca_bundle(ca_bundle)?.is_empty() => {
@@ -55,12 +60,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// ssh refuses a key that has carriage returns or lacks its last line break, as pasted keys often do.
     fn write_text(&self, name: &str, text: &str) -> Result<()> {
-        let clean: String = text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line, "\n"]).collect();
-        let mut file =
-            fs::File::options().write(true).create_new(true).mode(0o600).open(self.scratch.path().join(name))?;
-        Ok(file.write_all(clean.as_bytes())?)
+        Ok(fs::write(self.scratch.path().join(name), tidy(text))?)
     }
 
     /// Git for the bare repository at `git_dir`, with no credentials.
@@ -126,19 +127,21 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Files are named relative to the working directory, so nothing that needs quoting reaches the shell.
+    /// No file is named by a path that the shell would need quoted.
     fn configure_ssh(&self, git: &mut Git, address: &str) {
         let isolated = self.sources.access != Access::User;
         let Credentials { ssh_key, known_hosts, .. } = &self.credentials;
         if !isolated && ssh_key.is_none() && known_hosts.is_none() {
             return;
         }
+        let key = format!("/proc/{}/fd/{}", std::process::id(), self.key.as_raw_fd());
+        let identity = format!("-o IdentitiesOnly=yes -o IdentityAgent=none -o IdentityFile={key}");
         let options = [
             (true, "-o BatchMode=yes -o StrictHostKeyChecking=yes -o UpdateHostKeys=no -o ControlPath=none"),
             (true, "-o ConnectTimeout=20 -o ServerAliveInterval=20"),
             (isolated, "-F /dev/null"),
             (isolated && !address.contains('@'), "-o User=git"),
-            (isolated || ssh_key.is_some(), "-o IdentitiesOnly=yes -o IdentityAgent=none -o IdentityFile=key"),
+            (isolated || ssh_key.is_some(), &identity),
             (isolated || known_hosts.is_some(), "-o UserKnownHostsFile=known_hosts"),
         ];
         let chosen: Vec<&str> = options.into_iter().filter_map(|(wanted, option)| wanted.then_some(option)).collect();
@@ -166,5 +169,24 @@ impl<'a> Session<'a> {
         }
         self.remote = Remote::Http(moved);
         Ok(())
+    }
+}
+
+/// ssh refuses a key that has carriage returns or lacks its last line break, as pasted keys often do.
+fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line, "\n"]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_killed_process_would_leave_no_key_behind() {
+        let (sources, remote) = (Sources::new("unused"), Remote::parse("ssh://git@127.0.0.1/repo").unwrap().0);
+        let credentials = Credentials { ssh_key: Some("hush".into()), ..Credentials::default() };
+        let session = Session::open(&sources, &remote, &credentials).await.unwrap();
+        let files = fs::read_dir(session.scratch.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(files.collect::<Vec<_>>(), ["known_hosts"]);
     }
 }

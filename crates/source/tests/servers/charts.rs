@@ -1,5 +1,8 @@
 //! Chart repositories, archives and charts in git.
 
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result};
 use sandbox::{Ca, ChartRepo, Server, chart_archive, reply};
 use sha2::{Digest, Sha256};
@@ -153,5 +156,27 @@ async fn a_chart_in_git_is_taken_from_its_directory_at_its_ref() -> Result<()> {
     let chart = sources.fetch_chart(&address, &Credentials::default()).await?;
     assert_eq!(chart.digest, commit);
     assert_eq!(chart.tree, source::Tree::from_files([("Chart.yaml", "tagged"), ("helpers.tpl", "shared")])?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_asks_for_a_pause_gets_it() -> Result<()> {
+    let (archive, first_call) = (chart_archive("app", "1.0.0", &[])?, OnceLock::new());
+    let server = Server::start(move |request| match request.uri().path() {
+        // Longer than all of the usual retries together.
+        "/short.tgz" if first_call.get_or_init(Instant::now).elapsed() < Duration::from_secs(2) => {
+            with_header(reply(503, ""), "retry-after", "2")
+        }
+        "/short.tgz" => reply(200, archive.clone()),
+        _ => with_header(reply(429, ""), "retry-after", "300"),
+    })?;
+    let (sources, _cache) = sources()?;
+    let fetch =
+        async |name, password| sources.fetch_chart(&by_url(format!("{}/{name}", server.url())), &login(password)).await;
+
+    fetch("short.tgz", "one").await?;
+    assert!(fetch("long.tgz", "one").await.is_err_and(|it| it.is_transient() && it.to_string().contains("429")));
+    assert_eq!([count(&server, "short.tgz"), count(&server, "long.tgz")], [2, 1]);
+    fetch("short.tgz", "another").await?;
     Ok(())
 }
