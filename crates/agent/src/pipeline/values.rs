@@ -1,7 +1,5 @@
 //! `helm.valuesFrom`: values that the target cluster holds.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use bundle::ValuesSource;
 use release::Cluster;
 use serde_json::Value;
@@ -22,15 +20,6 @@ async fn read(cluster: &Cluster, source: &ValuesSource) -> Result<Value, Error> 
         Err(release::Error::Api { cause, .. }) => return Err(flawed(format!("cannot be read: {cause}"))),
         Err(error) => return Err(error.into()),
     };
-    let content = entry(&object, key).ok_or_else(|| flawed(format!("has no key {key}")))?;
+    let content = source.content(&object).ok_or_else(|| flawed(format!("has no key {key}")))?;
     Ok(source.parse(&content)?)
-}
-
-fn entry(object: &Value, key: &str) -> Option<Vec<u8>> {
-    let decoded = |field: &str| STANDARD.decode(object[field][key].as_str()?).ok();
-    match object["data"][key].as_str() {
-        Some(_) if object["kind"] == "Secret" => decoded("data"),
-        Some(text) => Some(text.into()),
-        None => decoded("binaryData"),
-    }
 }

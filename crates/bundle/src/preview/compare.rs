@@ -1,18 +1,20 @@
 //! Comparing the two versions of each bundle on one cluster.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use api::{Extensions, Options};
-use chart::Capabilities;
+use chart::{Capabilities, LookupRequest};
 use serde_json::{Value, json};
 
 use super::fields::{FieldChange, differences};
 use super::objects::{Action, Item, ObjectChange, ObjectName};
-use super::{BundleAction, BundleChange, Finding, mask};
+use super::{BundleAction, BundleChange, Existing, Finding, mask};
 use crate::cache::Cache;
 use crate::render::{Draft, is_namespaced, place};
-use crate::{Bundle, Cluster, Facts, Prepared, Problem, release_name};
+use crate::{Bundle, Cluster, Facts, Prepared, Problem, ProblemKind, release_name, values_from};
+
+const CURE: &str = "give what the clusters have with --objects";
 
 /// One bundle at both commits. It may be absent from either.
 pub(super) struct Pair<'a> {
@@ -20,6 +22,7 @@ pub(super) struct Pair<'a> {
     before: Result<Option<Version<'a>>, Problem>,
     after: Option<Version<'a>>,
     facts: Facts<'a>,
+    existing: &'a Existing,
     /// By the options on both sides, so that clusters that are alike are rendered once.
     deltas: Cache<String, Delta>,
     /// Sets of changed fields that a second render showed to hold nothing generated.
@@ -92,6 +95,7 @@ impl<'a> Pair<'a> {
         before: Option<&'a Result<Bundle, Problem>>,
         after: Option<&'a Bundle>,
         capabilities: &'a Capabilities,
+        existing: &'a Existing,
     ) -> Self {
         let version = |bundle: &'a Bundle| Version {
             bundle,
@@ -103,6 +107,7 @@ impl<'a> Pair<'a> {
             before: before.map(|result| result.as_ref().map(version).map_err(Problem::clone)).transpose(),
             after: after.map(version),
             facts: Facts::install(capabilities),
+            existing,
             deltas: Cache::default(),
             stable: Mutex::default(),
         }
@@ -146,14 +151,15 @@ impl<'a> Pair<'a> {
             }
         }
         let mut warnings = Vec::new();
-        let [before, after] = sides.map(|side| side.map(|side| Ok((side, side.draft(&self.facts)?))).transpose());
+        let [before, after] =
+            sides.map(|side| side.map(|side| Ok((side, side.draft(&self.facts, self.existing)?))).transpose());
         let before = before.unwrap_or_else(|problem| {
             warnings.push(broken_base(problem));
             None
         });
         let drafts = Drafts { sides: [before, after?], facts: &self.facts };
-        if let [_, Some((side, draft))] = &drafts.sides {
-            warnings.extend(side.limits(draft));
+        if let [_, Some((_, draft))] = &drafts.sides {
+            warnings.extend_from_slice(&draft.warnings);
         }
         let delta = self.without_noise(&drafts, cluster)?;
         Ok(Delta { settings, warnings, ..delta })
@@ -168,7 +174,7 @@ impl<'a> Pair<'a> {
         }
         let again = drafts.sides.each_ref().map(|side| {
             let version = side.as_ref()?.0.version;
-            Side::of(Some(version), cluster, &mut Vec::new()).ok()??.draft(&self.facts).ok()
+            Side::of(Some(version), cluster, &mut Vec::new()).ok()??.draft(&self.facts, self.existing).ok()
         });
         let is_same = |(side, again): (&Option<(&Side, Draft)>, &Option<Draft>)| {
             side.iter().zip(again).all(|((_, a), b)| {
@@ -200,8 +206,35 @@ impl<'a> Side<'a> {
         Ok(Some(Self { version, options: targeted.options }))
     }
 
-    fn draft(&self, facts: &Facts) -> Result<Draft, Problem> {
-        self.version.prepared.draft(&self.options, facts)
+    /// What it asked of the cluster and did not get is among the draft's warnings.
+    fn draft(&self, facts: &Facts, existing: &Existing) -> Result<Draft, Problem> {
+        let locate = |key, problem| self.version.bundle.origin.locate_text(key, problem);
+        let (mut layers, mut gaps) = (Vec::new(), Vec::new());
+        for source in values_from(&self.options) {
+            match existing.values(&source) {
+                Some(values) => layers.push(values.map_err(|problem| locate("valuesFrom", problem))?),
+                None => gaps.push(locate("valuesFrom", Problem::suspect(format!("{source} is left out; {CURE}")))),
+            }
+        }
+        let unfound = Mutex::new(BTreeSet::new());
+        let lookup = |wanted: &LookupRequest| {
+            let found = existing.lookup(wanted);
+            if found.is_none() {
+                unfound.lock().unwrap_or_else(PoisonError::into_inner).insert(wanted.kind.to_owned());
+            }
+            Ok(found)
+        };
+        let facts = Facts { lookup: Some(&lookup), values_from: &layers, ..*facts };
+        let mut draft = self.version.prepared.draft(&self.options, &facts).map_err(|problem| match problem.kind {
+            ProblemKind::Values if !gaps.is_empty() => problem.about("without `valuesFrom`, which --objects can give"),
+            _ => problem,
+        })?;
+        let unfound = unfound.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter();
+        gaps.extend(
+            unfound.map(|kind| Problem::suspect(format!("the chart looks up a {kind}, and finds none; {CURE}"))),
+        );
+        draft.warnings.extend(gaps);
+        Ok(draft)
     }
 
     /// The options, without those whose whole effect shows in the objects.
@@ -218,16 +251,6 @@ impl<'a> Side<'a> {
         settings["paused"] = json!(bundle.spec.paused);
         settings["moorline"] = json!(extensions);
         settings
-    }
-
-    /// The draft's own warnings, and what it cannot know without a cluster.
-    fn limits(&self, draft: &Draft) -> Vec<Problem> {
-        let mut limits = draft.warnings.clone();
-        if self.options.helm.as_ref().is_some_and(|helm| !helm.values_from.is_empty()) {
-            let problem = Problem::suspect("`valuesFrom` is on the cluster, and is left out of this preview");
-            limits.push(self.version.bundle.origin.locate_text("valuesFrom", problem));
-        }
-        limits
     }
 }
 

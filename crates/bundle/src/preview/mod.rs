@@ -1,6 +1,7 @@
 //! What going from one commit to another would change on each cluster of a fleet. It needs no cluster.
 
 mod compare;
+mod existing;
 mod fields;
 mod mask;
 mod objects;
@@ -15,6 +16,7 @@ use chart::Capabilities;
 use serde::Serialize;
 
 use self::compare::Pair;
+pub use self::existing::Existing;
 pub use self::fields::FieldChange;
 pub use self::objects::{Action, ObjectChange, ObjectName};
 use crate::{Cluster, Problem, Scan, Scanned};
@@ -92,7 +94,13 @@ enum Finding {
 }
 
 /// Renders `base` and `head` for every cluster, on all cores, and compares them.
-pub fn preview(base: &Scan, head: &Scan, clusters: &[Cluster], capabilities: &Capabilities) -> Preview {
+pub fn preview(
+    base: &Scan,
+    head: &Scan,
+    clusters: &[Cluster],
+    capabilities: &Capabilities,
+    existing: &Existing,
+) -> Preview {
     let mut preview = Preview { clusters: clusters.len(), ..Preview::default() };
     let notice = |bundle: &str, problem: &Problem| Notice {
         bundle: bundle.to_owned(),
@@ -111,7 +119,13 @@ pub fn preview(base: &Scan, head: &Scan, clusters: &[Cluster], capabilities: &Ca
                 if old.spec == new.spec && old.files == new.files => {}
             (before, after) => {
                 let before = before.map(|scanned| &scanned.result);
-                pairs.push(Pair::new(name, before, after.and_then(|result| result.as_ref().ok()), capabilities));
+                pairs.push(Pair::new(
+                    name,
+                    before,
+                    after.and_then(|result| result.as_ref().ok()),
+                    capabilities,
+                    existing,
+                ));
             }
         }
     }

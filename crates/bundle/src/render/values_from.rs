@@ -3,6 +3,7 @@
 use std::fmt;
 
 use api::{KeyRef, Options};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::Problem;
@@ -37,6 +38,16 @@ pub fn values_from(options: &Options) -> Vec<ValuesSource> {
 }
 
 impl ValuesSource {
+    /// The key's content in the ConfigMap or Secret, if it has the key.
+    pub fn content(&self, object: &Value) -> Option<Vec<u8>> {
+        let decoded = |field: &str| BASE64_STANDARD.decode(object[field][&self.key].as_str()?).ok();
+        match object["data"][&self.key].as_str() {
+            Some(_) if self.kind == "Secret" => decoded("data"),
+            Some(text) => Some(text.into()),
+            None => decoded("binaryData"),
+        }
+    }
+
     /// Reads the key's content. An error never quotes it.
     pub fn parse(&self, content: &[u8]) -> Result<Value, Problem> {
         match yaml::decode(content).and_then(|text| yaml::parse(&text)) {

@@ -1,6 +1,6 @@
 //! What a change would do to a fleet.
 
-use bundle::preview::{Action, BundleAction, Preview};
+use bundle::preview::{Action, BundleAction, Existing, Preview};
 use chart::Capabilities;
 use serde_json::{Value, json};
 
@@ -12,9 +12,20 @@ const CLAIM: &str = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {nam
 
 /// `changes` replace files of `base`, and an empty text removes one.
 fn preview(base: &Files, changes: &Files) -> Preview {
+    preview_with(base, changes, "")
+}
+
+fn preview_with(base: &Files, changes: &Files, objects: &str) -> Preview {
+    let existing = Existing::read(objects).unwrap();
     let untouched = base.iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
     let head: Vec<_> = untouched.chain(changes.iter().filter(|(_, text)| !text.is_empty())).copied().collect();
-    bundle::preview::preview(&scan(base), &scan(&head), &["a", "b", "c"].map(cluster), &Capabilities::default())
+    bundle::preview::preview(
+        &scan(base),
+        &scan(&head),
+        &["a", "b", "c"].map(cluster),
+        &Capabilities::default(),
+        &existing,
+    )
 }
 
 fn actions(preview: &Preview) -> Vec<(Action, String)> {
@@ -155,4 +166,29 @@ fn what_would_fail_is_an_error_and_deletes_nothing() {
     }
     let repaired = preview(&[("fleet.yaml", "helm: ["), ("a.yaml", CONFIG_MAP)], &[("fleet.yaml", "{}")]);
     assert_eq!((repaired.errors.len(), repaired.warnings.len(), actions(&repaired).len()), (0, 1, 1));
+}
+
+#[test]
+fn what_only_a_cluster_has_is_named_as_missing_or_taken_from_the_given_objects() {
+    let template = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  \
+                    key: {{ .Values.size }} {{ .Values.colour }} {{ dig \"data\" \"zone\" \"nowhere\" \
+                    (lookup \"v1\" \"ConfigMap\" \"kube-system\" \"site\") }}\n";
+    let options =
+        |size| format!("helm:\n  values: {{size: {size}, colour: red}}\n  valuesFrom: [{{secretKeyRef: {{name: v}}}}]");
+    let base = [("fleet.yaml", &*options(1)), ("Chart.yaml", CHART), ("templates/a.yaml", template)];
+    let with = |objects: &str| preview_with(&base, &[("fleet.yaml", &options(2))], objects);
+
+    let blind = with("");
+    assert_eq!(fields(&blind)[0]["after"], "2 red nowhere");
+    let warnings: Vec<_> = blind.warnings.iter().map(|it| it.problem.to_string()).collect();
+    assert!(warnings.len() == 2 && warnings[0].contains("looks up a ConfigMap"), "{warnings:?}");
+    assert!(warnings[1].starts_with("fleet.yaml:3: key values.yaml of Secret default/v is left out"), "{warnings:?}");
+
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: v}, stringData: {values.yaml: 'colour: blue'}}";
+    let site = "{apiVersion: v1, kind: ConfigMap, metadata: {name: site, namespace: kube-system}, data: {zone: eu}}";
+    let informed = with(&format!("{{apiVersion: v1, kind: List, items: [{secret}]}}\n---\n{site}"));
+    assert_eq!((&fields(&informed)[0]["after"], informed.warnings.len()), (&json!("2 blue eu"), 0));
+    assert_eq!(fields(&with(&site.replace("kube-system", "other")))[0]["after"], "2 red nowhere");
+    assert!(with(&secret.replace("values.yaml", "other")).errors[0].problem.message.contains("no key values.yaml"));
+    assert_eq!(Existing::read("---\nkind: Secret").err().and_then(|problem| problem.line), Some(2));
 }

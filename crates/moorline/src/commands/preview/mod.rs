@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use bundle::{Cluster, Settings};
+use bundle::preview::Existing;
+use bundle::{Cluster, Problem, Settings};
 
 use super::render::KubernetesArgs;
 use crate::connection::Connection;
@@ -32,6 +33,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAMESPACE", requires = "base", conflicts_with = "clusters", conflicts_with_all = ONE_CLUSTER)]
     hub_namespace: Option<String>,
 
+    /// Objects that every cluster is taken to have, for valuesFrom and a chart's lookup to find
+    #[arg(long, value_name = "FILE", requires = "base")]
+    objects: Option<PathBuf>,
+
     #[command(flatten)]
     kubernetes: KubernetesArgs,
 }
@@ -39,6 +44,11 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn is_asked_for(&self) -> bool {
         self.base.is_some()
+    }
+
+    fn existing(&self) -> Result<Existing> {
+        let Some(file) = &self.objects else { return Ok(Existing::default()) };
+        Ok(Existing::read(&repo::read_input(file)?).map_err(|it| Problem { file: file.display().to_string(), ..it })?)
     }
 }
 
@@ -59,7 +69,7 @@ pub(crate) async fn run(
     args: &Args,
     format: Format,
 ) -> Result<ExitCode> {
-    let capabilities = args.kubernetes.capabilities()?;
+    let (capabilities, existing) = (args.kubernetes.capabilities()?, args.existing()?);
     let (clusters, settings) = match fleet(args, connection, &repo.name()?).await? {
         Some((inventory, git_repo)) => describe(&inventory, git_repo.as_ref(), repo)?,
         None => (vec![cluster.cluster()], repo.settings()?),
@@ -67,7 +77,7 @@ pub(crate) async fn run(
     let base = repo.scan_at(args.base.as_deref(), settings.clone()).await?.scan;
     let head = repo.scan_at(repo.revision.as_deref(), settings).await?.scan;
     repo::warn(head.all_warnings());
-    let preview = bundle::preview::preview(&base, &head, &clusters, &capabilities);
+    let preview = bundle::preview::preview(&base, &head, &clusters, &capabilities, &existing);
     match format {
         Format::Text => output::styled(&report::text(&preview))?,
         Format::Json => output::json(&preview)?,
