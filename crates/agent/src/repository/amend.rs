@@ -29,8 +29,27 @@ pub async fn roll_back(destination: &Destination, installed: &Installed, to: Opt
     journal.close(Some(installed.id().clone()), rolling.await.map_err(|error| deadline.explain(error)))
 }
 
-/// Deletes the held objects of a bundle's releases: those that `names` pick, or all.
-pub async fn approve(
+/// Lets a bundle's held objects go, through the hub if this is one that has the bundle: those that `objects` pick, or all.
+pub async fn approve_bundle(
+    destination: &Destination,
+    bundle: &str,
+    namespace: Option<&str>,
+    cluster: Option<&str>,
+    objects: &[String],
+    manner: &Manner,
+) -> Result<Vec<Outcome>, Error> {
+    if let Some(approvals) = Approval::draft(destination, bundle, namespace, cluster, objects).await? {
+        return Ok(approve_through_hub(destination, &approvals, manner).await);
+    }
+    let mut releases = Installed::all_of(destination, bundle, namespace).await?;
+    releases.retain(|it| cluster.is_none_or(|cluster| cluster == it.context.cluster));
+    if releases.is_empty() {
+        return Err(Error::NoSuchBundle(bundle.into()));
+    }
+    approve_here(destination, &releases, objects, manner).await
+}
+
+async fn approve_here(
     destination: &Destination,
     releases: &[Installed],
     names: &[String],
@@ -59,7 +78,7 @@ pub async fn approve(
 }
 
 /// Records the approvals on the hub, and waits for the clusters to carry them out. There is one outcome for each.
-pub async fn approve_through_hub(hub: &Destination, approvals: &[Approval], manner: &Manner) -> Vec<Outcome> {
+async fn approve_through_hub(hub: &Destination, approvals: &[Approval], manner: &Manner) -> Vec<Outcome> {
     let deadline = Deadline::start(&Manner { timeout: manner.timeout.or(Some(HUB_PATIENCE)), ..manner.clone() }, []);
     let give = async |approval: &Approval| {
         let journal = Journal::new(&approval.bundle(), manner);

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-pub use self::amend::{approve, approve_through_hub, roll_back};
+pub use self::amend::{approve_bundle, roll_back};
 pub use self::deploy::deploy;
 pub use self::diff::{Difference, diff};
 pub use self::journal::{Ending, Event, Outcome};

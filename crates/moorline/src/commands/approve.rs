@@ -2,9 +2,8 @@
 
 use std::process::ExitCode;
 
-use agent::repository;
-use agent::{Approval, Destination, Installed};
-use anyhow::{Result, ensure};
+use agent::{Destination, repository};
+use anyhow::Result;
 
 use crate::connection::Connection;
 use crate::outcome::RunArgs;
@@ -39,15 +38,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let Args { bundle, objects, .. } = &args;
     let (namespace, cluster) = (args.namespace.as_deref(), args.cluster_name.as_deref());
     let (destination, display) = (Destination::new(args.connection.config().await?, "")?, Display::new());
-    let outcomes = match Approval::draft(&destination, bundle, namespace, cluster, objects).await? {
-        Some(approvals) => repository::approve_through_hub(&destination, &approvals, &args.run.start(&display)?).await,
-        None => {
-            let mut releases = Installed::all_of(&destination, bundle, namespace).await?;
-            releases.retain(|it| cluster.is_none_or(|cluster| cluster == it.context.cluster));
-            ensure!(!releases.is_empty(), "bundle {bundle} is not deployed to a cluster of that name");
-            repository::approve(&destination, &releases, objects, &args.run.start(&display)?).await?
-        }
-    };
+    let manner = args.run.start(&display)?;
+    let outcomes = repository::approve_bundle(&destination, bundle, namespace, cluster, objects, &manner).await?;
     drop(display);
     if outcomes.is_empty() {
         output::warning(format_args!("bundle {bundle} holds nothing"));
