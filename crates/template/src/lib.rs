@@ -19,7 +19,7 @@ mod value;
 
 pub use error::{Error, ErrorKind, Location, Result};
 pub use function::{Args, Call, Function, Host, Param};
-pub use functions::{function_names, parse_time};
+pub use functions::{function_names, parse_time, translate_pattern, url_scheme};
 pub use limits::{Limit, Limits};
 pub use render::{MissingKey, Renderer};
 pub use templates::{Syntax, Template, Templates};

@@ -9,7 +9,7 @@ use super::to_yaml;
 use crate::glob::{Dialect, Glob};
 use crate::load::File;
 
-static FILES: Type = Type {
+pub(super) static FILES: Type = Type {
     name: "engine.files",
     element: Element::Bytes,
     methods: &[

@@ -27,7 +27,6 @@ static FUNCTIONS: &[Function] = &[
     Function::new("tpl", STR_ANY, tpl),
     Function::new("required", STR_ANY, required),
     Function::hosted("lookup", &[Param::Str; 4]),
-    Function::new("getHostByName", STR, |_, _| Ok("".into())),
     Function::new("toYaml", ANY, |renderer, args| Ok(to_yaml(renderer, &args[0])?.unwrap_or_default().into())),
     Function::new("mustToYaml", ANY, |renderer, args| Ok(to_yaml(renderer, &args[0])??.into())),
     Function::new("toYamlPretty", ANY, |renderer, args| {
@@ -116,5 +115,18 @@ impl Object for Record {
 
     fn json(&self) -> Option<Value> {
         self.json.clone().map(|fields| Value::object(Self { type_name: self.type_name, fields, json: None }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_function_and_method_has_a_case_that_is_checked_against_helm() {
+        let actions = include_str!("../../tests/chart/functions.rs").split("{{").skip(1);
+        let actions = actions.filter_map(|action| action.split("}}").next());
+        let words: Vec<_> = actions.flat_map(|action| action.split([' ', '(', ')', '.'])).collect();
+        let all = [super::FUNCTIONS, super::files::FILES.methods, crate::context::VALUES.methods].into_iter().flatten();
+        let untested: Vec<_> = all.map(template::Function::name).filter(|name| !words.contains(name)).collect();
+        assert_eq!(untested, [""; 0]);
     }
 }

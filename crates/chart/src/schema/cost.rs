@@ -7,12 +7,15 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::dialect::PATTERN;
 use super::references::{KEYWORDS, last_segment, named_parts};
 use crate::Limit;
 use crate::limits::MAX_SCHEMA_STEPS;
 
 /// How many schemas may apply within one another. The validator needs stack for each.
 const MAX_DEPTH: usize = 256;
+/// Reading this many bytes of a string, or choices of an `enum`, counts as one step.
+const BYTES_PER_STEP: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Cost {
@@ -35,9 +38,14 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    fn charge(&mut self, steps: usize) -> Result<(), Limit> {
+        *self.steps += steps;
+        if *self.steps > MAX_SCHEMA_STEPS { Err(Limit::SchemaSteps) } else { Ok(()) }
+    }
+
     fn visit(&mut self, schema: &'a Value, value: &Value, depth: usize) -> Result<(), Limit> {
-        *self.steps += 1;
-        if *self.steps > MAX_SCHEMA_STEPS || depth > MAX_DEPTH {
+        self.charge(1)?;
+        if depth > MAX_DEPTH {
             return Err(Limit::SchemaSteps);
         }
         match schema {
@@ -62,6 +70,11 @@ impl<'a> Walk<'a> {
             "additionalProperties" | "unevaluatedProperties" => {
                 members.try_for_each(|(_, member)| self.visit(inner, member, depth))
             }
+            PATTERN | "format" | "minLength" | "maxLength" => {
+                self.charge(value.as_str().map_or(0, str::len) / BYTES_PER_STEP)
+            }
+            "enum" => self.charge(inner.as_array().map_or(0, Vec::len) / BYTES_PER_STEP),
+            "uniqueItems" => self.charge(value.as_array().map_or(0, Vec::len)),
             "propertyNames" => members.try_for_each(|_| self.visit(inner, &Value::Null, depth)),
             "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains" => {
                 value.as_array().into_iter().flatten().try_for_each(|item| self.visit(inner, item, depth))

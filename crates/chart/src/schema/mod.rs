@@ -1,11 +1,12 @@
 //! `values.schema.json`. Nothing is ever fetched: a reference to another document accepts any value.
 
 mod cost;
+mod dialect;
 mod references;
 
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::{Draft, PatternOptions, Validator};
+use jsonschema::{Draft, Validator};
 use serde_json::Value;
 use template::Map;
 
@@ -14,8 +15,9 @@ use crate::scope::Scope;
 use crate::{Error, Limit};
 
 const MAX_REPORTED: usize = 20;
-/// For all the compiled regular expressions of one schema.
-const MAX_PATTERN_BYTES: usize = 256 << 20;
+/// The keywords that hold schemas under names, which may look like keywords themselves.
+const BY_NAME: [&str; 6] =
+    ["properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"];
 
 /// A chart's schema, compiled when first needed.
 pub(crate) struct Schema {
@@ -102,10 +104,8 @@ impl Compiled {
         }
         let mut schema: Value = serde_json::from_slice(text).map_err(|error| format!("invalid JSON: {error}"))?;
         let draft = draft(schema.as_object_mut().and_then(|keywords| keywords.remove("$schema")));
+        let options = dialect::adapt(&mut schema)?.offline().with_draft(draft);
         let dropped = references::drop_remote(&mut schema);
-        let pattern_count = memchr::memmem::find_iter(text, "\"pattern").count();
-        let patterns = PatternOptions::regex().size_limit(MAX_PATTERN_BYTES / pattern_count.max(32));
-        let options = jsonschema::options().offline().with_draft(draft).with_pattern_options(patterns);
         let validator = options.build(&schema).map_err(|error| format!("at #{}: {error}", error.instance_path()))?;
         Ok(Self { validator, schema, dropped })
     }
@@ -121,4 +121,29 @@ fn draft(address: Option<Value>) -> Draft {
         ("2019-09", Draft::Draft201909),
     ];
     drafts.into_iter().find(|(name, _)| address.contains(name)).map_or(Draft::Draft202012, |(_, draft)| draft)
+}
+
+/// Visits every object of a schema that may be a schema itself, leaving out those that are data.
+fn each_part<E>(
+    schema: &mut Value,
+    mut visit: impl FnMut(&mut serde_json::Map<String, Value>) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut pending = vec![schema];
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Array(items) => pending.extend(items),
+            Value::Object(keywords) => {
+                visit(keywords)?;
+                for (keyword, inner) in keywords {
+                    if BY_NAME.contains(&keyword.as_str()) {
+                        pending.extend(inner.as_object_mut().into_iter().flat_map(|schemas| schemas.values_mut()));
+                    } else if !matches!(keyword.as_str(), "const" | "default" | "enum" | "examples") {
+                        pending.push(inner);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }

@@ -1,29 +1,28 @@
 //! Finds what the references in a schema point to.
 
+use std::convert::Infallible;
+
 use serde_json::Value;
 
 pub(super) const KEYWORDS: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
+const OWN_NAME: &str = "values.schema.json";
 
 /// Removes the references to other documents, and returns their addresses.
 pub(super) fn drop_remote(schema: &mut Value) -> Vec<String> {
     let embedded: Vec<_> = named_parts(schema).into_iter().map(|(name, _)| last_segment(name).to_owned()).collect();
     let mut dropped = Vec::new();
-    let mut pending = vec![schema];
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::Array(items) => pending.extend(items),
-            Value::Object(keywords) => {
-                let reference = keywords.get("$ref").and_then(Value::as_str).unwrap_or_default();
-                let document = reference.split('#').next().unwrap_or_default();
-                if !document.is_empty() && !embedded.iter().any(|name| name == last_segment(document)) {
-                    dropped.push(document.to_owned());
-                    keywords.remove("$ref");
-                }
-                pending.extend(keywords.values_mut());
+    let Ok(()) = super::each_part::<Infallible>(schema, |keywords| {
+        let Some(Value::String(reference)) = keywords.get_mut("$ref") else { return Ok(()) };
+        match reference.split('#').next().unwrap_or_default() {
+            document if document.is_empty() || embedded.iter().any(|name| name == last_segment(document)) => {}
+            OWN_NAME => *reference = format!("#{}", reference.split_once('#').unwrap_or_default().1),
+            document => {
+                dropped.push(document.to_owned());
+                keywords.remove("$ref");
             }
-            _ => {}
         }
-    }
+        Ok(())
+    });
     dropped.sort();
     dropped.dedup();
     dropped

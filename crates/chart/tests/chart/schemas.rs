@@ -34,6 +34,58 @@ fn each_draft_accepts_what_it_does_in_helm() {
     }
 }
 
+/// Each keyword meets a value that Helm accepts and one that it refuses. One schema holds them all.
+#[test]
+fn patterns_formats_and_addresses_are_read_as_go_reads_them() {
+    let pattern = |pattern: &str, good: &str, bad: &str| (json!({"pattern": pattern}), json!(good), json!(bad));
+    let format = |format: &str, good: &str, bad: &str| (json!({"format": format}), json!(good), json!(bad));
+    let cases = [
+        pattern("^{{.*}}$", "{{ a }}", "a"),
+        pattern(r"^[\w-.]+$", "a-.", "é"),
+        pattern(r"^\_\<[^]]\Q.\E[[:alpha:]]\z", "_<a.b", "_<a-b"),
+        pattern("(?i)^A$", "a", "b"),
+        format("uri", "https://h/{{ a }}", "/a"),
+        format("uri-reference", "a b", "%"),
+        format("hostname", "ab--c.d.", "a_b"),
+        format("regex", "{{a}}", "a**"),
+        format("uuid", "123e4567-e89b-12d3-a456-426614174000", "123"),
+        format("semver", "1.2.3-a", "v1.2"),
+        (
+            json!({"type": "string", "contentEncoding": "base64", "contentMediaType": "application/json"}),
+            json!("{"),
+            json!(1),
+        ),
+        (
+            json!({"patternProperties": {r"^{{[\w-.]": true}, "additionalProperties": false}),
+            json!({"{{-": 1}),
+            json!({"a": 1}),
+        ),
+        (json!({"properties": {"default": {"pattern": "^{"}}}), json!({"default": "{"}), json!({"default": "a"})),
+        (json!({"const": {"pattern": "a", "$ref": "b c"}}), json!({"pattern": "a", "$ref": "b c"}), json!({})),
+        (json!({"$id": "#/a b", "allOf": [{"$ref": "#/definitions/a [b]"}]}), json!("a"), json!(1)),
+        (json!({"$ref": "values.schema.json#/definitions/text"}), json!("a"), json!(1)),
+    ];
+    let by_case = |part: fn(&(Value, Value, Value)) -> &Value| -> Value {
+        cases.iter().enumerate().map(|(index, case)| (format!("case{index}"), part(case).clone())).collect()
+    };
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": by_case(|case| &case.0),
+        "definitions": {"a [b]": {"type": "string"}, "text": {"type": "string"}},
+    });
+    with_schema(&schema, &by_case(|case| &case.1).to_string()).same_as_helm("");
+
+    let refused = with_schema(&schema, &by_case(|case| &case.2).to_string());
+    let (ours, theirs) = (refused.refusal(), refused.helm(&[]).unwrap_err());
+    for (index, case) in cases.iter().enumerate() {
+        let names_it =
+            |message: &str| [':', '.', '\'', '/'].iter().any(|end| message.contains(&format!("case{index}{end}")));
+        assert!(names_it(&ours) && names_it(&theirs), "{}\n{ours}\n{theirs}", case.0);
+    }
+    assert!(ours.contains(r#".Values.case1: value does not match "^[\w-.]+$""#), "{ours}");
+    assert!(with_schema(&json!({"pattern": "(?=a)"}), "").refused_like_helm().contains("unsupported Perl syntax"));
+}
+
 #[test]
 fn faults_are_named_by_path_without_their_values() {
     let files = with_schema(&json!({"required": ["name"]}), "a: {users: [{password: hunter2}]}")

@@ -22,6 +22,8 @@ mod words;
 
 pub use self::dates::parse_time;
 pub(crate) use self::patterns::Patterns;
+pub use self::patterns::translate_pattern;
+pub use self::urls::url_scheme;
 use crate::Function;
 
 const GROUPS: &[&[Function]] = &[

@@ -33,6 +33,11 @@ fn cut<'a>(text: &'a [u8], separator: &str) -> (&'a [u8], &'a [u8]) {
     text.split_once_str(separator).unwrap_or((text, b""))
 }
 
+/// The scheme of a URL, which is empty for a relative one. `None` if Go cannot read the URL.
+pub fn url_scheme(url: &str) -> Option<Str> {
+    parse(url.as_bytes()).ok()?.get("scheme")?.as_str().cloned()
+}
+
 fn parse(url: &[u8]) -> Result<Map, &'static str> {
     let (url, fragment) = cut(url, "#");
     if url.iter().any(u8::is_ascii_control) {

@@ -7,8 +7,8 @@ use std::fmt::Write;
 
 const MAX_REPEAT: u32 = 1000;
 
-/// The pattern in the `regex` crate's syntax, or why Go would refuse it.
-pub(super) fn translate(pattern: &str) -> Result<String, &'static str> {
+/// A Go pattern in the `regex` crate's syntax, or why Go would refuse it. Where it can be, it is valid ECMAScript too.
+pub fn translate_pattern(pattern: &str) -> Result<String, &'static str> {
     let mut translator = Translator { rest: pattern, out: String::with_capacity(pattern.len() * 2) };
     let mut after_repeat = false;
     while !translator.rest.is_empty() {
@@ -52,10 +52,10 @@ impl<'a> Translator<'a> {
     }
 
     fn literal(&mut self, character: char) {
-        if character.is_ascii_alphanumeric() {
+        if character.is_ascii_alphanumeric() || !character.is_ascii() {
             self.out.push(character);
         } else {
-            _ = write!(self.out, "\\x{{{:x}}}", u32::from(character));
+            _ = write!(self.out, "\\x{:02x}", u32::from(character));
         }
     }
 
@@ -95,7 +95,7 @@ impl<'a> Translator<'a> {
             self.copy(1);
         } else if let Some(&(_, assertion)) = ASSERTIONS.iter().find(|(escape, _)| self.eat(escape)) {
             self.out.push_str(assertion);
-        } else if !self.named_class() {
+        } else if !self.named_class(false) {
             let character = self.character()?;
             self.literal(character);
         }
@@ -131,7 +131,7 @@ impl<'a> Translator<'a> {
                     return Err("invalid character class range");
                 }
                 self.copy(length + 4);
-            } else if !self.named_class() {
+            } else if !self.named_class(true) {
                 self.class_range()?;
             }
             if self.eat("]") {
@@ -152,10 +152,11 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// Writes a class such as `\d` or `\p{Greek}`, if one comes next, in a form that is valid inside brackets too.
-    fn named_class(&mut self) -> bool {
+    /// Writes a class such as `\d` or `\p{Greek}`, if one comes next.
+    fn named_class(&mut self, in_brackets: bool) -> bool {
         if let Some(&(_, class)) = PERL_CLASSES.iter().find(|(escape, _)| self.eat(escape)) {
-            self.out.push_str(class);
+            let is_merged = in_brackets && !class.starts_with("[^");
+            self.out.push_str(if is_merged { class.trim_matches(['[', ']']) } else { class });
             return true;
         }
         let negated = self.eat("\\P");

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use bstr::ByteSlice;
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 
+pub use self::dialect::translate_pattern;
 use crate::Param::{Int, Str as Text};
 use crate::text::{characters, is_digit, is_letter};
 use crate::{Args, Error, ErrorKind, Function, List, Renderer, Result, Str, Type, Value};
@@ -53,7 +54,7 @@ fn compile(renderer: &mut Renderer<'_>, args: Args<'_>) -> Result<Rc<Regex>> {
     if pattern.len() > MAX_PATTERN_LENGTH {
         return Err(Error::new(format!("a regular expression is longer than the limit of {MAX_PATTERN_LENGTH} bytes")));
     }
-    let translated = dialect::translate(pattern.to_str().map_err(|_| invalid("invalid UTF-8"))?).map_err(invalid)?;
+    let translated = translate_pattern(pattern.to_str().map_err(|_| invalid("invalid UTF-8"))?).map_err(invalid)?;
     let regex = RegexBuilder::new(&translated).size_limit(MAX_COMPILED_SIZE).build();
     let regex = Rc::new(regex.map_err(|error| invalid(error.to_string().lines().last().unwrap_or_default()))?);
     if renderer.patterns.0.len() == MAX_CACHED {
