@@ -101,9 +101,10 @@ impl Error {
         self
     }
 
-    /// Blames the function `name`, unless the error arose in a template that it ran.
-    pub(crate) fn in_function(mut self, name: &'static str) -> Self {
+    /// Blames the function `name` and any argument that was nil, unless the error arose in a template that it ran.
+    pub(crate) fn in_function(mut self, name: &'static str, nil_argument: Option<String>) -> Self {
         if let (ErrorKind::Evaluation(message), []) = (&mut self.0.0, self.0.1.as_slice()) {
+            message.extend(nil_argument.map(|argument| format!("; {argument} is nil")));
             self.0.0 = ErrorKind::Function { name, message: std::mem::take(message) };
         }
         self

@@ -4,8 +4,10 @@ use smallvec::SmallVec;
 
 use super::{Frame, Renderer};
 use crate::function::Body;
-use crate::program::{Term, TermKind};
-use crate::{Args, Element, Error, Function, List, Map, Param, Result, Type, Value};
+use crate::program::{Span, Term, TermKind};
+use crate::{Args, Element, Error, ErrorKind, Function, List, Map, Param, Result, Type, Value};
+
+const LONGEST_NAME: usize = 120;
 
 /// What a command has yet to evaluate and pass to its function.
 pub(super) struct Operands {
@@ -14,11 +16,13 @@ pub(super) struct Operands {
     pub(super) count: usize,
     /// The value of the previous stage, which is the last argument.
     pub(super) piped: Option<Value>,
+    /// Where in the source the stages that gave `piped` begin.
+    pub(super) piped_from: u32,
 }
 
 impl Operands {
     pub(super) const fn none() -> Self {
-        Self { at: 0, count: 0, piped: None }
+        Self { at: 0, count: 0, piped: None, piped_from: 0 }
     }
 
     #[inline]
@@ -46,20 +50,24 @@ impl Renderer<'_> {
             return Err(wrong_count(frame, term, function, given));
         }
         if let Body::ShortCircuit(decisive) = function.body {
-            return self.short_circuit(frame, term, decisive, operands);
+            return self.short_circuit(frame, decisive, operands);
         }
         let mut arguments = SmallVec::<[Value; 6]>::new();
         if let Some(receiver) = receiver {
             arguments.push(receiver);
         }
+        let written =
+            Written { frame, call: term, first: operands.at, count: operands.count, piped_from: operands.piped_from };
         let mut bytes = 0;
         for position in 0..given {
-            let argument = self.argument(frame, term, function.params[position.min(declared - 1)], operands)?;
+            let param = function.params[position.min(declared - 1)];
+            let argument = self.argument(frame, param, operands)?;
+            let argument = argument.map_err(|found| written.mismatch(position, found, function, param))?;
             bytes += argument.as_str().map_or(0, |text| text.len());
             arguments.push(argument);
         }
         self.invoke(function, Args(&arguments), bytes)
-            .map_err(|e| frame.blame(e.in_function(function.name), term.source))
+            .map_err(|error| written.failure(error, function, &arguments[arguments.len() - given..]))
     }
 
     #[inline]
@@ -74,26 +82,20 @@ impl Renderer<'_> {
         Ok(result)
     }
 
-    fn short_circuit(
-        &mut self,
-        frame: &Frame<'_>,
-        term: &Term,
-        decisive: bool,
-        operands: &mut Operands,
-    ) -> Result<Value> {
+    fn short_circuit(&mut self, frame: &Frame<'_>, decisive: bool, operands: &mut Operands) -> Result<Value> {
         loop {
-            let value = self.argument(frame, term, Param::Any, operands)?;
+            let value = self.argument(frame, Param::Any, operands)?.unwrap_or_default();
             if value.is_true() == decisive || operands.is_empty() {
                 return Ok(value);
             }
         }
     }
 
-    /// Evaluates the next operand of the call at `call`.
-    fn argument(&mut self, frame: &Frame<'_>, call: &Term, param: Param, operands: &mut Operands) -> Result<Value> {
+    /// Evaluates the next operand.
+    #[inline]
+    fn argument(&mut self, frame: &Frame<'_>, param: Param, operands: &mut Operands) -> Result<Fitted> {
         if operands.count == 0 {
-            return fit(operands.piped.take().unwrap_or_default(), param)
-                .map_err(|found| mismatch(frame, call, param, found));
+            return Ok(fit(operands.piped.take().unwrap_or_default(), param));
         }
         let index = operands.at;
         (operands.at, operands.count) = (frame.after(index), operands.count - 1);
@@ -101,18 +103,58 @@ impl Renderer<'_> {
         let value = match term.kind {
             TermKind::Nil => Value::Missing,
             TermKind::SmallInt(_) | TermKind::Number(_) if param != Param::Any => {
-                return number_for(frame, term, param).ok_or_else(|| mismatch(frame, term, param, "this number"));
+                return Ok(number_for(frame, term, param).ok_or("a number"));
             }
             TermKind::ShortString => frame.string(term).into(),
             _ => self.command(frame, index, &mut Operands::none())?,
         };
-        fit(value, param).map_err(|found| mismatch(frame, term, param, found))
+        Ok(fit(value, param))
     }
 }
 
-/// The value as the parameter's type, or else what it is instead.
+/// A value as its parameter's type, or else what it is instead.
+type Fitted = Result<Value, &'static str>;
+
+/// Where a call's arguments stand in the source, so that an error can name the one at fault.
+struct Written<'a> {
+    frame: &'a Frame<'a>,
+    call: &'a Term,
+    first: usize,
+    count: usize,
+    piped_from: u32,
+}
+
+impl Written<'_> {
+    fn span(&self, position: usize) -> Span {
+        if position < self.count {
+            return self.frame.program.terms[(0..position).fold(self.first, |at, _| self.frame.after(at))].source;
+        }
+        let start = self.piped_from as usize;
+        let stages = self.frame.source[start..self.call.source.range().start].trim_ascii_end();
+        Span::new(start, start + stages.strip_suffix(b"|").unwrap_or(stages).trim_ascii_end().len())
+    }
+
+    /// The argument as written, unless it is too long to repeat.
+    fn name(&self, position: usize) -> String {
+        let span = self.span(position);
+        if span.range().len() <= LONGEST_NAME { self.frame.text(span) } else { format!("argument {}", position + 1) }
+    }
+
+    #[cold]
+    fn mismatch(&self, position: usize, found: &str, function: &Function, param: Param) -> Error {
+        let message = format!("{} is {found}, but {} needs {}", self.name(position), function.name, param.type_name());
+        self.frame.blame(ErrorKind::Evaluation(message), self.span(position))
+    }
+
+    #[cold]
+    fn failure(&self, error: Error, function: &Function, arguments: &[Value]) -> Error {
+        let nil = arguments.iter().position(Value::is_nil).map(|position| self.name(position));
+        self.frame.blame(error.in_function(function.name, nil.filter(|name| name != "nil")), self.call.source)
+    }
+}
+
 #[inline]
-fn fit(value: Value, param: Param) -> Result<Value, &'static str> {
+fn fit(value: Value, param: Param) -> Fitted {
     match (param, &value) {
         (Param::Any, Value::Missing) => Ok(Value::Nil),
         (Param::Any, _)
@@ -147,11 +189,6 @@ fn number_for(frame: &Frame<'_>, term: &Term, param: Param) -> Option<Value> {
         Param::Float => Some(Value::Float(real)),
         _ => None,
     }
-}
-
-#[cold]
-fn mismatch(frame: &Frame<'_>, term: &Term, param: Param, found: &str) -> Error {
-    frame.fault(term, format!("wrong type for value; expected {}; got {found}", param.type_name()))
 }
 
 #[cold]

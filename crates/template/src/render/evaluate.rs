@@ -14,7 +14,8 @@ impl Renderer<'_> {
         let mut at = terms.range().start;
         while at < terms.range().end {
             let term = &frame.program.terms[at];
-            let mut operands = Operands { at: frame.after(at), count: term.arguments as usize, piped };
+            let piped_from = frame.program.terms[terms.range().start].source.start;
+            let mut operands = Operands { at: frame.after(at), count: term.arguments as usize, piped, piped_from };
             let value = self.command(frame, at, &mut operands)?;
             at = (0..operands.count).fold(operands.at, |skipped, _| frame.after(skipped));
             // Between stages Go unwraps interfaces, which turns nil into a missing value.

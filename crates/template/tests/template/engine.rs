@@ -108,7 +108,11 @@ fn errors_name_their_cause_and_place() {
         ("{{ nope }}", "test:1:4: function \"nope\" not defined"),
         ("{{ 1 | div 1 | div 1 0 }}", "test:1:16: wrong number of args for div: want 2 got 3"),
         ("{{ div 1 0 }}", "test:1:4: error calling div: integer divide by zero"),
-        ("{{ trunc .n .s }}", "test:1:10: wrong type for value; expected int; got float64"),
+        ("{{ trunc .n .s }}", "test:1:10: .n is float64, but trunc needs int"),
+        ("{{ $x := .map.z | b64enc }}", "test:1:10: .map.z is nil, but b64enc needs string"),
+        ("{{ trunc (len .s) (.null) }}", "test:1:19: (.null) is nil, but trunc needs string"),
+        ("{{ index .map.c `k` }}", "test:1:4: error calling index: index of untyped nil; .map.c is nil"),
+        ("{{ .list | first | last }}", "test:1:20: error calling last: expected a list; got string"),
         ("{{ fail `stop` }}", "test:1:4: stop"),
     ] {
         assert_eq!(render(source).unwrap_err().to_string(), expected);

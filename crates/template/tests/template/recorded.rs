@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use crate::{helm, our_outcome};
+use crate::{helm, our_outcome, outcome};
 
 const ARROW: &str = " ⇒ ";
 const FILES: [(&str, &str); 2] =
@@ -45,8 +45,15 @@ fn the_recordings_are_what_helm_gives() {
 
 #[test]
 fn every_function_is_called_by_a_case() {
-    let sources = FILES.iter().flat_map(|(_, file)| cases(file)).map(|(source, _)| source);
-    let words: HashSet<_> = sources.flat_map(|source| source.split([' ', '(', ')'])).collect();
-    let untested: Vec<_> = template::function_names().filter(|name| !words.contains(name)).collect();
+    let called = |in_failing_cases: bool| -> HashSet<_> {
+        let cases = FILES.iter().flat_map(|(_, file)| cases(file));
+        let cases = cases.filter(|(_, recorded)| (*recorded == outcome(None)) == in_failing_cases);
+        let actions = cases.flat_map(|(source, _)| source.split("{{").filter_map(|action| action.split("}}").next()));
+        actions.flat_map(|action| action.split([' ', '(', ')'])).collect()
+    };
+    let (with_a_result, failing) = (called(false), called(true));
+    // No value of a chart is a function, so `call` can only fail.
+    let is_tested = |name| if matches!(name, "fail" | "call") { &failing } else { &with_a_result }.contains(name);
+    let untested: Vec<_> = template::function_names().filter(|&name| !is_tested(name)).collect();
     assert_eq!(untested, [""; 0]);
 }
