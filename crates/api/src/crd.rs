@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use crate::store::Content;
 use crate::{
-    Bundle, BundleDeployment, BundleNamespaceMapping, Cluster, ClusterGroup, GROUP, GitRepo, GitRepoRestriction,
-    HelmOp, Policy, Schedule, VERSION,
+    Bundle, BundleDeployment, BundleNamespaceMapping, Cluster, ClusterGroup, ClusterRegistration,
+    ClusterRegistrationToken, GROUP, GitRepo, GitRepoRestriction, HelmOp, Policy, Schedule, VERSION,
 };
 
 /// A heading of `kubectl get`, and the path of its value.
@@ -34,6 +34,8 @@ pub fn crds() -> Vec<Value> {
         cluster_scoped(crd::<Content>(&[])),
         crd::<Cluster>(&[BUNDLES, ("Last-Seen", ".status.agent.lastSeen"), STATUS]),
         in_category(crd::<ClusterGroup>(&[("Clusters-Ready", ".status.display.readyClusters"), BUNDLES, STATUS])),
+        crd::<ClusterRegistration>(&[("Cluster-Name", ".status.clusterName"), ("Labels", ".spec.clusterLabels")]),
+        crd::<ClusterRegistrationToken>(&[("Secret-Name", ".status.secretName")]),
         crd::<BundleNamespaceMapping>(&[]),
         crd::<GitRepoRestriction>(&[
             ("Default-ServiceAccount", ".defaultServiceAccount"),
@@ -60,7 +62,21 @@ fn crd<K: Resource<DynamicType = ()> + JsonSchema>(columns: &[Column]) -> Value 
         .with_transform(OptionalIntOrString)
         .into_generator()
         .into_root_schema_for::<K>();
-    define(&K::kind(&()), &K::plural(&()), schema.to_value(), columns)
+    let mut schema = schema.to_value();
+    allow_nulls(&mut schema);
+    define(&K::kind(&()), &K::plural(&()), schema, columns)
+}
+
+/// A key with no value is common in YAML, and a server-side apply refuses it unless the field is nullable.
+fn allow_nulls(schema: &mut Value) {
+    let fields = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    for (_, field) in fields.filter(|(name, field)| *name != "status" && field.get("enum").is_none()) {
+        field["nullable"] = json!(true);
+        allow_nulls(field);
+    }
+    if let Some(items) = schema.get_mut("items") {
+        allow_nulls(items);
+    }
 }
 
 fn define(kind: &str, plural: &str, schema: Value, columns: &[Column]) -> Value {

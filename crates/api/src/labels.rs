@@ -22,6 +22,8 @@ pub const CONTENT_NAME: &str = "fleet.cattle.io/content-name";
 pub const MANAGED: &str = "fleet.cattle.io/managed";
 /// The shard that serves a resource. Bundles and deployments inherit it.
 pub const SHARD: &str = "fleet.cattle.io/shard-ref";
+/// The shard of a hub that runs beside Fleet, which has no shard of this name and so ignores what carries it.
+pub const GUEST_SHARD: &str = "moorline";
 /// On a Cluster: a second name that `clusterName` matches.
 pub const CLUSTER_DISPLAY_NAME: &str = "management.cattle.io/cluster-display-name";
 
@@ -41,6 +43,8 @@ pub const APPROVAL: &str = "moorline.dev/approval";
 pub const TRIAL: &str = "moorline.dev/trial";
 /// An annotation on a deployment: the revision that did not become ready there.
 pub const REJECTED: &str = "moorline.dev/rejected";
+/// An annotation on a deployment: its revision came from a commit in which some other bundle could not be read.
+pub const INCOMPLETE: &str = "moorline.dev/incomplete";
 /// Keeps a GitRepo or a hand-written Bundle until its removal orders are written.
 pub const FINALIZER: &str = "moorline.dev/order-removal";
 

@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use api::{Cluster, ClusterGroup, ClusterGroupSpec, LabelSelector, ObjectMeta, StringMap};
 use futures::future::try_join_all;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::{Value, json};
 
 use crate::Error;
 use crate::id::{Key, Kind};
 use crate::server::Server;
+
+/// The Lease that Fleet's controller holds, and for how long after a renewal it is taken to be running.
+const FLEETS_LEASE: (&str, SignedDuration) = ("fleet-controller-leader-election-shard", SignedDuration::from_secs(45));
 
 pub(crate) async fn install(server: &Server) -> Result<(), Error> {
     try_join_all(api::crds().into_iter().map(|crd| establish(server, crd))).await?;
@@ -27,6 +32,28 @@ pub(crate) async fn install(server: &Server) -> Result<(), Error> {
         server.create_if_absent(&group_id, json!(group)),
         server.create_if_absent(&cluster_id, json!(cluster))
     )?;
+    Ok(())
+}
+
+/// A guest changes nothing of Fleet's: a CRD that it installed would stand in the way of Fleet's next upgrade.
+pub(crate) async fn expect_fleet(server: &Server) -> Result<(), Error> {
+    let Some(crd) = vanishing_crd(server).await? else { return Ok(()) };
+    Err(Error::Invalid(format!(
+        "the shard {} is for running beside Fleet, but this cluster lacks Fleet's CRD {crd}; choose another --shard-id, or none",
+        api::labels::GUEST_SHARD
+    )))
+}
+
+/// Two controllers that each take the Clusters for their own would undo each other's work.
+pub(crate) async fn expect_no_fleet(server: &Server, system_namespace: &str) -> Result<(), Error> {
+    let (name, lasts) = FLEETS_LEASE;
+    let lease = server.get::<Lease>(&Kind::Lease.named(system_namespace, name)).await?.and_then(|lease| lease.spec);
+    let held = lease.filter(|spec| spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()));
+    if held.and_then(|spec| spec.renew_time).is_some_and(|time| Timestamp::now().duration_since(time.0) < lasts) {
+        return Err(Error::Invalid(
+            "Fleet's controller is running here; use --shard-id moorline, or `moorline migrate --apply`".into(),
+        ));
+    }
     Ok(())
 }
 

@@ -21,10 +21,17 @@ pub(crate) enum Kind {
     GitRepoRestriction,
     Policy,
     Schedule,
+    ClusterRegistration,
+    ClusterRegistrationToken,
     Namespace,
     Secret,
     ConfigMap,
     Event,
+    ServiceAccount,
+    Role,
+    RoleBinding,
+    ClusterRole,
+    ClusterRoleBinding,
     Lease,
     CustomResourceDefinition,
 }
@@ -32,7 +39,10 @@ pub(crate) enum Kind {
 impl Kind {
     pub(crate) fn resource(self) -> ApiResource {
         let (group, version) = match self {
-            Self::Namespace | Self::Secret | Self::ConfigMap | Self::Event => ("", "v1"),
+            Self::Namespace | Self::Secret | Self::ConfigMap | Self::Event | Self::ServiceAccount => ("", "v1"),
+            Self::Role | Self::RoleBinding | Self::ClusterRole | Self::ClusterRoleBinding => {
+                ("rbac.authorization.k8s.io", "v1")
+            }
             Self::Lease => ("coordination.k8s.io", "v1"),
             Self::CustomResourceDefinition => ("apiextensions.k8s.io", "v1"),
             _ => (api::GROUP, api::VERSION),

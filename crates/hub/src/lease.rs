@@ -31,9 +31,13 @@ pub(crate) struct Elector {
 impl Elector {
     pub(crate) fn new(settings: &Settings) -> Self {
         let name = format!("moorline-hub-{}", settings.shard);
+        Self::named(&settings.system_namespace, name.trim_end_matches('-'))
+    }
+
+    pub(crate) fn named(namespace: &str, name: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "hub".into());
         Self {
-            id: Kind::Lease.named(&settings.system_namespace, name.trim_end_matches('-')),
+            id: Kind::Lease.named(namespace, name),
             identity: format!("{host}_{:016x}", rand::random::<u64>()),
             observed: None,
             claimed: Instant::now(),

@@ -33,7 +33,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use crate::error::Error;
 use crate::hub::Hub;
+pub use crate::index::guest_namespace;
 use crate::lease::Elector;
+pub use crate::work::{Forecast, Forecaster, Targets};
 
 /// How a hub runs.
 #[derive(Clone, Debug)]
@@ -48,12 +50,27 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     /// Lets resources name repositories on the hub's own disk.
     pub allow_local_sources: bool,
+    /// The address of the hub's API server that agents are given, if not the one that the hub uses.
+    pub api_server_url: Option<String>,
+    /// The user as whom the hub deploys to its own cluster, if not itself.
+    pub deploy_as: Option<String>,
+}
+
+impl Settings {
+    /// Whether the hub runs beside Fleet, and must leave alone what is Fleet's.
+    pub(crate) fn is_guest(&self) -> bool {
+        self.shard == api::labels::GUEST_SHARD
+    }
 }
 
 /// Runs a hub until `stop`. It fails only while starting; from then on it outlasts whatever goes wrong.
 pub async fn run(config: kube::Config, settings: Settings, stop: CancellationToken) -> Result<(), Error> {
-    let client = kube::Client::try_from(config.clone()).map_err(|cause| Error::request("use the kubeconfig", cause))?;
-    let new_term = || Arc::new(Hub::new(settings.clone(), config.clone(), client.clone()));
+    let mut bounded = config.clone();
+    (bounded.read_timeout, bounded.reset_reader_on_write) = (Some(watch::READ_LIMIT), true);
+    let client = kube::Client::try_from(bounded).map_err(|cause| Error::request("use the kubeconfig", cause))?;
+    let mut local = config.clone();
+    local.auth_info.impersonate = settings.deploy_as.clone().or(local.auth_info.impersonate);
+    let new_term = || Arc::new(Hub::new(settings.clone(), local.clone(), client.clone()));
     let mut hub = new_term();
     let current = tokio::sync::watch::Sender::new(hub.clone());
     let mut tasks = JoinSet::new();
@@ -63,7 +80,12 @@ pub async fn run(config: kube::Config, settings: Settings, stop: CancellationTok
     let start = async {
         let answer = tokio::time::timeout(std::time::Duration::from_secs(30), client.apiserver_version()).await;
         answer.map_err(|_| Error::Timeout(reach.clone()))?.map_err(|cause| Error::request(&reach, cause))?;
-        bootstrap::install(&hub.server).await
+        if settings.is_guest() {
+            bootstrap::expect_fleet(&hub.server).await
+        } else {
+            bootstrap::expect_no_fleet(&hub.server, &settings.system_namespace).await?;
+            bootstrap::install(&hub.server).await
+        }
     };
     stop.run_until_cancelled(start).await.transpose()?;
 

@@ -1,15 +1,18 @@
-//! What an operator asks of a hub. Each is one change to a resource, which the hub then acts on.
+//! What an operator asks of a hub: changes to its resources, and answers worked out as the hub would.
 
 use std::fmt;
 use std::str::FromStr;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use serde_json::{Value, json};
 
 use crate::Error;
 use crate::decide::deployment::source_of;
-use crate::id::{Id, Kind};
+use crate::decide::rollout::Layout;
+use crate::id::{Id, Key, Kind};
 use crate::server::{Server, Write};
+use crate::work::kubeconfig::{self, Route};
 
 /// A resource as the command line names it: `KIND/NAME`, or a GitRepo's name alone.
 #[derive(Clone, Debug)]
@@ -52,6 +55,47 @@ pub async fn sync(hub: Client, namespace: &str, subject: &Subject) -> Result<(),
 /// Stops or resumes changes. While paused, new revisions are staged and none is deployed.
 pub async fn set_paused(hub: Client, namespace: &str, subject: &Subject, paused: bool) -> Result<(), Error> {
     change(hub, subject.kind.named(namespace, &subject.name), |_| json!({ "paused": paused })).await
+}
+
+/// One partition of a rollout.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stage {
+    /// Its name.
+    pub name: String,
+    /// How many of its clusters may be unavailable.
+    pub max_unavailable: usize,
+    /// Its clusters, by their positions among those given.
+    pub clusters: Vec<usize>,
+}
+
+/// The partitions of a bundle's rollout over its clusters, which must be sorted by name and then namespace.
+pub fn partitions(
+    bundle: &api::Bundle,
+    clusters: &[&api::Cluster],
+    groups: &[api::ClusterGroup],
+) -> Result<Vec<Stage>, Error> {
+    let view = |cluster: &&api::Cluster| {
+        let own = groups.iter().filter(|group| group.metadata.namespace == cluster.metadata.namespace);
+        bundle::Cluster::from_resource(cluster, own)
+    };
+    let views: Vec<_> = clusters.iter().map(view).collect();
+    let layout = Layout::new(bundle.spec.rollout_strategy.as_ref(), &views.iter().collect::<Vec<_>>())?;
+    let stages = layout.partitions.into_iter();
+    Ok(stages.map(|it| Stage { name: it.name, max_unavailable: it.max_unavailable, clusters: it.seats }).collect())
+}
+
+/// The way to a cluster, read with the caller's rights on the hub; none for a cluster whose agent dials in.
+pub async fn reach(hub: &kube::Config, cluster: &api::Cluster) -> Result<Option<kube::Config>, Error> {
+    let name = match Route::to(cluster)? {
+        Route::Local => return Ok(Some(hub.clone())),
+        Route::Agent => return Ok(None),
+        Route::Secret(name) => name,
+    };
+    let client = Client::try_from(hub.clone()).map_err(|cause| Error::request("use the kubeconfig", cause))?;
+    let id = Kind::Secret.id(&Key::of(&cluster.metadata).sibling(name));
+    let secret = Server::new(client).get::<Secret>(&id).await?;
+    let data = secret.ok_or_else(|| Error::Invalid(format!("there is no {id}")))?.data.unwrap_or_default();
+    kubeconfig::from_secret(name, data.get("value").map(|value| &value.0)).await.map(Some)
 }
 
 async fn change(hub: Client, id: Id, patch: impl FnOnce(&Value) -> Value) -> Result<(), Error> {

@@ -77,8 +77,14 @@ enum State {
 impl Queue {
     /// News cuts the wait short and starts the back-off again, so that a fix does not wait for what it fixes.
     fn push(&mut self, id: Id) {
+        if let Some(job) = self.jobs.get_mut(&id) {
+            job.failures = job.failures.min(1);
+        }
+        self.wake(id);
+    }
+
+    fn wake(&mut self, id: Id) {
         let job = self.jobs.entry(id.clone()).or_insert(Job { state: State::Sleeping(Instant::now()), failures: 0 });
-        job.failures = job.failures.min(1);
         match job.state {
             State::Ready => {}
             State::Running { .. } => job.state = State::Running { again: true },
@@ -92,7 +98,7 @@ impl Queue {
 
     fn pop(&mut self, now: Instant) -> Option<Id> {
         while let Some((_, id)) = self.timers.first().filter(|(until, _)| *until <= now) {
-            self.push(id.clone());
+            self.wake(id.clone());
         }
         let lane = self.lanes.values_mut().find(|lane| lane.running < PASSES && !lane.ready.is_empty())?;
         let id = lane.ready.pop_front()?;

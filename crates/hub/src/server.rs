@@ -4,18 +4,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use api::ObjectMeta;
+use api::labels::FINALIZER;
 use kube::api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{DynamicObject, Request};
 use kube::{Client, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::Error;
 use crate::id::{Id, Kind, version};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// A watch that shows nothing for this long, while it is known to be behind, has gone silent.
+const SILENCE: Duration = Duration::from_secs(10);
 /// Requests in flight for bundles. The queue is fair, so bundles that change together reach each cluster together.
 const BULK_REQUESTS: usize = 32;
 
@@ -35,16 +38,24 @@ pub(crate) enum Write {
 
 impl Write {
     /// Adds or removes our finalizer, unless the object is as it should be.
+    ///
+    /// Fleet's go with ours from an object that is being deleted, since no controller is left to remove them.
     pub(crate) fn finalizer(metadata: &ObjectMeta, present: bool) -> Option<Self> {
-        let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
-        if finalizers.iter().any(|name| name == api::labels::FINALIZER) == present {
-            return None;
+        let before = metadata.finalizers.as_deref().unwrap_or_default();
+        let is_fleets = |name: &str| name.starts_with("fleet.cattle.io/") && name.ends_with("-finalizer");
+        let goes = |name: &str| name == FINALIZER || (metadata.deletion_timestamp.is_some() && is_fleets(name));
+        let mut finalizers: Vec<_> = before.iter().map(String::as_str).filter(|name| present || !goes(name)).collect();
+        if present && !finalizers.contains(&FINALIZER) {
+            finalizers.push(FINALIZER);
         }
-        finalizers.retain(|name| name != api::labels::FINALIZER);
-        finalizers.extend(present.then(|| api::labels::FINALIZER.to_owned()));
-        Some(Self::Merge(
-            json!({ "metadata": { "resourceVersion": metadata.resource_version, "finalizers": finalizers } }),
-        ))
+        let patch =
+            || json!({ "metadata": { "resourceVersion": metadata.resource_version, "finalizers": finalizers } });
+        (finalizers != before).then(|| Self::Merge(patch()))
+    }
+
+    /// Lets an object go that is being deleted, and that only such finalizers keep.
+    pub(crate) fn unblock(metadata: &ObjectMeta) -> Option<Self> {
+        metadata.deletion_timestamp.as_ref().and_then(|_| Self::finalizer(metadata, false))
     }
 
     fn verb(&self) -> &'static str {
@@ -105,16 +116,22 @@ struct Versions {
     written: u64,
 }
 
+#[derive(Default)]
+struct Feed {
+    versions: watch::Sender<Versions>,
+    silent: Notify,
+}
+
 pub(crate) struct Server {
     pub(crate) client: Client,
     pub(crate) bulk: Semaphore,
-    versions: HashMap<Kind, watch::Sender<Versions>>,
+    feeds: HashMap<Kind, Feed>,
 }
 
 impl Server {
     pub(crate) fn new(client: Client) -> Self {
-        let versions = crate::watch::KINDS.map(|kind| (kind, watch::Sender::default())).into();
-        Self { client, bulk: Semaphore::new(BULK_REQUESTS), versions }
+        let feeds = crate::watch::KINDS.map(|kind| (kind, Feed::default())).into();
+        Self { client, bulk: Semaphore::new(BULK_REQUESTS), feeds }
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, id: &Id) -> Result<Option<T>, Error> {
@@ -178,25 +195,43 @@ impl Server {
         self.track(kind, |versions| versions.seen = version);
     }
 
-    /// Notes a fresh list. It may follow a restore of etcd, so earlier versions mean nothing any more.
-    pub(crate) fn relisted(&self, kind: Kind) {
-        self.track(kind, |versions| *versions = Versions::default());
+    /// The version of our latest write to a kind.
+    pub(crate) fn written(&self, kind: Kind) -> u64 {
+        self.feeds.get(&kind).map_or(0, |feed| feed.versions.borrow().written)
+    }
+
+    /// Notes a fresh list, which shows every write up to `written`. It may follow a restore of etcd, so that version
+    /// is forgotten and not compared with `newest`.
+    pub(crate) fn relisted(&self, kind: Kind, written: u64, newest: u64) {
+        self.track(kind, |now| {
+            *now = Versions { seen: newest, written: if now.written == written { 0 } else { now.written } }
+        });
+    }
+
+    /// Returns once somebody has found the kind's watch silent.
+    pub(crate) async fn silenced(&self, kind: Kind) {
+        match self.feeds.get(&kind) {
+            Some(feed) => feed.silent.notified().await,
+            None => std::future::pending().await,
+        }
     }
 
     fn track(&self, kind: Kind, change: impl FnOnce(&mut Versions)) {
-        if let Some(versions) = self.versions.get(&kind) {
-            versions.send_modify(change);
+        if let Some(feed) = self.feeds.get(&kind) {
+            feed.versions.send_modify(change);
         }
     }
 
     /// Waits until the index shows all our writes to these kinds, so that no decision is made twice.
     pub(crate) async fn caught_up(&self, kinds: &[Kind]) -> Result<(), Error> {
-        for (kind, versions) in kinds.iter().filter_map(|kind| self.versions.get_key_value(kind)) {
-            let mut versions = versions.subscribe();
-            let goal = versions.borrow().written;
-            let reached = async { versions.wait_for(|now| now.seen >= goal.min(now.written)).await.is_ok() };
-            if tokio::time::timeout(Duration::from_secs(10), reached).await.is_err() {
-                // The watch may have gone silent. Its own time limit will replace it.
+        for (kind, feed) in kinds.iter().filter_map(|kind| self.feeds.get_key_value(kind)) {
+            let mut versions = feed.versions.subscribe();
+            let before = *versions.borrow();
+            let reached = async { versions.wait_for(|now| now.seen >= before.written.min(now.written)).await.is_ok() };
+            if tokio::time::timeout(SILENCE, reached).await.is_err() {
+                if feed.versions.borrow().seen == before.seen {
+                    feed.silent.notify_waiters();
+                }
                 return Err(Error::Timeout(format!("see the latest {kind:?} objects")));
             }
         }

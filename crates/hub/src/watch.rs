@@ -36,16 +36,44 @@ pub(crate) const KINDS: [Kind; 13] = [
 
 /// A watch is renewed this often, which bounds how long a connection gone silent can hide changes.
 const RENEW_SECONDS: u32 = 30;
+/// No answer is this late, not even a quiet watch's. Without it, a list could wait for ever.
+pub(crate) const READ_LIMIT: Duration = Duration::from_secs(RENEW_SECONDS as u64 + 15);
+
+/// A list that is under way.
+struct Listing {
+    /// The objects of the index that it has not shown yet.
+    unconfirmed: HashSet<Key>,
+    /// Our latest write before it began.
+    written: u64,
+    newest: u64,
+}
 
 /// Follows one kind for ever, and says when its first list is in the index.
 pub(crate) async fn follow(hub: Arc<Hub>, kind: Kind, listed: oneshot::Sender<()>) {
     let mut listed = Some(listed);
-    let mut events = events(&hub, kind);
-    let (mut known, mut unconfirmed) = (HashSet::<Key>::new(), HashSet::<Key>::new());
+    let mut stream = events(&hub, kind);
+    let (mut known, mut listing) = (HashSet::<Key>::new(), None::<Listing>);
     let mut failures = 0;
-    while let Some(event) = events.next().await {
+    loop {
+        let event = tokio::select! {
+            Some(event) = stream.next() => event,
+            () = hub.server.silenced(kind), if listing.is_none() => {
+                tracing::warn!("the watch of {kind:?} has gone silent; listing again");
+                stream = events(&hub, kind);
+                continue;
+            }
+            else => return,
+        };
         let event = match event {
             Ok(event) => event,
+            // An older Fleet lacks some kinds, and a guest installs none.
+            Err(watcher::Error::InitialListFailed(kube::Error::Api(status)))
+                if status.code == 404 && hub.settings.is_guest() =>
+            {
+                listed.take().map(|listed| listed.send(()));
+                tokio::time::sleep(Duration::from_secs(RENEW_SECONDS.into())).await;
+                continue;
+            }
             Err(error) => {
                 failures += 1;
                 if failures > 1 {
@@ -59,13 +87,20 @@ pub(crate) async fn follow(hub: Arc<Hub>, kind: Kind, listed: oneshot::Sender<()
             failures = 0;
         }
         match event {
-            Event::Init => unconfirmed.clone_from(&known),
+            Event::Init => {
+                listing = Some(Listing { unconfirmed: known.clone(), written: hub.server.written(kind), newest: 0 });
+            }
             Event::InitApply(object) | Event::Apply(object) => {
                 let (key, version) = (Key::of(&object.metadata), version(&object.metadata));
-                unconfirmed.remove(&key);
-                known.insert(key.clone());
                 feed(&hub, kind, &key, Some(object));
-                hub.server.saw(kind, version);
+                match &mut listing {
+                    Some(listing) => {
+                        listing.unconfirmed.remove(&key);
+                        listing.newest = listing.newest.max(version);
+                    }
+                    None => hub.server.saw(kind, version),
+                }
+                known.insert(key);
             }
             Event::Delete(object) => {
                 let key = Key::of(&object.metadata);
@@ -74,11 +109,12 @@ pub(crate) async fn follow(hub: Arc<Hub>, kind: Kind, listed: oneshot::Sender<()
                 hub.server.saw(kind, version(&object.metadata));
             }
             Event::InitDone => {
-                for key in std::mem::take(&mut unconfirmed) {
+                let Some(Listing { unconfirmed, written, newest }) = listing.take() else { continue };
+                for key in unconfirmed {
                     known.remove(&key);
                     feed(&hub, kind, &key, None);
                 }
-                hub.server.relisted(kind);
+                hub.server.relisted(kind, written, newest);
                 listed.take().map(|listed| listed.send(()));
             }
         }

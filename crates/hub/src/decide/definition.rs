@@ -59,8 +59,11 @@ impl Definition {
         let rollout = files.extensions()?.rollout;
         let duration =
             |text| api::parse_duration(text).map_err(|error| Error::Invalid(format!("moorline.rollout: {error}")));
-        let values =
-            Some(BundleValues::take(&mut bundle.spec.clone())).filter(|values| *values != BundleValues::default());
+        // A retry that Fleet has queued under this name stops at a valuesHash that is not its own. Without one, it
+        // would deploy a bundle with no files.
+        let is_guests = bundle.labels.get(labels::SHARD).is_some_and(|shard| shard == labels::GUEST_SHARD);
+        let values = Some(BundleValues::take(&mut bundle.spec.clone()))
+            .filter(|values| is_guests || *values != BundleValues::default());
         let mut definition = Self {
             bundle,
             content: Arc::new(store::pack_files(&files.to_resources(false))?),

@@ -75,10 +75,15 @@ pub(crate) struct Observed {
     pub(crate) counts: ResourceCounts,
     pub(crate) objects: Arc<Vec<api::ObjectRef>>,
     pub(crate) trouble: Option<Box<Trouble>>,
+    /// The commit that `trouble` is about, if that is known to be older than `live`'s.
+    pub(crate) troubled_commit: Option<Box<str>>,
     pub(crate) removal: Option<Box<Removal>>,
     pub(crate) trial: Option<Box<Trial>>,
     /// The revision that was rolled back because of this cluster.
     pub(crate) rejected: Option<Box<str>>,
+    pub(crate) incomplete: bool,
+    /// Its metadata, while it is being deleted.
+    pub(crate) vanishing: Option<Box<ObjectMeta>>,
     approval: Option<Box<str>>,
 }
 
@@ -120,6 +125,10 @@ impl Observed {
         let is_applied = *id == status.applied_deployment_id;
         let since = earlier.filter(|earlier| earlier.live.id == id).and_then(|earlier| earlier.available_since);
         let objects = status.resources.into_iter().map(|DeployedObject { object, .. }| object).collect();
+        let troubled_commit = earlier.filter(|it| trouble.is_some() && it.trouble == trouble).and_then(|earlier| {
+            let superseded = (earlier.live.id != id).then(|| earlier.live.commit.as_str().into());
+            earlier.troubled_commit.clone().or(superseded)
+        });
         Self {
             version: version(&metadata),
             fingerprint,
@@ -138,9 +147,12 @@ impl Observed {
             counts: status.resource_counts,
             objects: share(&mut shared.objects, objects),
             trouble,
+            troubled_commit,
             removal,
             trial: annotation(labels::TRIAL).and_then(|text| from_versioned(text.as_bytes()).ok()),
             rejected: annotation(labels::REJECTED).map(Into::into),
+            incomplete: annotation(labels::INCOMPLETE).is_some(),
+            vanishing: metadata.deletion_timestamp.is_some().then(|| Box::new(metadata.clone())),
             approval: annotation(labels::APPROVAL).map(Into::into),
         }
     }
@@ -170,7 +182,8 @@ fn trouble(object: &BundleDeployment) -> Option<Box<Trouble>> {
 
 /// Covers everything of a deployment that the hub decides.
 pub(crate) fn fingerprint(object: &BundleDeployment) -> u64 {
-    let notes = [labels::REMOVAL, labels::TRIAL, labels::REJECTED].map(|key| labels::annotation(&object.metadata, key));
+    let notes = [labels::REMOVAL, labels::TRIAL, labels::REJECTED, labels::INCOMPLETE]
+        .map(|key| labels::annotation(&object.metadata, key));
     let mut hasher = DefaultHasher::new();
     hasher.write(&serde_json::to_vec(&(&object.metadata.labels, notes, &object.spec)).unwrap_or_default());
     hasher.finish()
@@ -187,6 +200,8 @@ pub(crate) struct Desired<'a> {
     pub(crate) off_schedule: bool,
     pub(crate) trial: Option<Trial>,
     pub(crate) rejected: bool,
+    /// What the revision dropped may have moved to a bundle that could not be read, so it must stay for now.
+    pub(crate) incomplete: bool,
 }
 
 impl Desired<'_> {
@@ -196,6 +211,7 @@ impl Desired<'_> {
             (labels::APPROVAL, same_occasion.and_then(|observed| observed.approval.as_deref()).map(Into::into)),
             (labels::TRIAL, self.trial.as_ref().map(to_versioned)),
             (labels::REJECTED, self.rejected.then(|| self.staged.id.to_string())),
+            (labels::INCOMPLETE, self.incomplete.then(|| "true".into())),
         ];
         let metadata = ObjectMeta {
             name: Some(self.bundle_key.name.to_string()),

@@ -1,16 +1,16 @@
-//! Prometheus gauges under Fleet's names, read from the index at each scrape.
+//! Prometheus metrics under Fleet's names, read from the index at each scrape.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use api::{ResourceCounts, State, labels};
 
 use crate::id::{Key, Kind};
-use crate::index::{Index, SourceObject};
+use crate::index::{Histogram, Index, SourceObject, Timings};
 
-/// The samples of each metric.
+/// The samples of each metric, by its name and type.
 #[derive(Default)]
-struct Page(BTreeMap<String, String>);
+struct Page(BTreeMap<(String, &'static str), String>);
 
 /// The samples of one object.
 struct Series<'a> {
@@ -31,8 +31,31 @@ impl Page {
 
 impl Series<'_> {
     fn sample(&mut self, name: &str, more: &str, value: i64) {
-        let name = format!("fleet_{}_{name}", self.subsystem);
-        let _ = writeln!(self.page.0.entry(name.clone()).or_default(), "{name}{{{}{more}}} {value}", self.labels);
+        self.line(&format!("{}_{name}", self.subsystem), "gauge", ("", more), value);
+    }
+
+    fn line(&mut self, name: &str, kind: &'static str, (suffix, more): (&str, &str), value: impl Display) {
+        let samples = self.page.0.entry((format!("fleet_{name}"), kind)).or_default();
+        let _ = writeln!(samples, "fleet_{name}{suffix}{{{}{more}}} {value}", self.labels);
+    }
+
+    /// Fleet runs a Job for each scan, and names the metrics after that.
+    fn timings(&mut self, Timings { polls, scans }: &Timings) {
+        for (counter, timer, histogram) in [
+            ("gitrepo_fetch_latest_commit", "gitrepo_fetch_latest_commit_duration_seconds", polls),
+            ("gitjobs_created", "gitjob_duration_seconds", scans),
+        ] {
+            let Histogram { successes, failures, within, total, .. } = histogram;
+            self.line(&format!("{counter}_success_total"), "counter", ("", ""), successes);
+            self.line(&format!("{counter}_failure_total"), "counter", ("", ""), failures);
+            for (count, bound) in within.iter().zip(Histogram::BOUNDS) {
+                self.line(timer, "histogram", ("_bucket", &format!(",le=\"{bound}\"")), count);
+            }
+            self.line(timer, "histogram", ("_bucket", ",le=\"+Inf\""), successes + failures);
+            self.line(timer, "histogram", ("_sum", ""), total.as_secs_f64());
+            self.line(timer, "histogram", ("_count", ""), successes + failures);
+        }
+        self.line("gitjob_duration_seconds_gauge", "gauge", ("", ""), scans.last.as_secs_f64());
     }
 
     fn gauges(&mut self, gauges: &[(&str, i64)]) {
@@ -71,14 +94,15 @@ pub(super) fn render(index: &Index, leading: bool) -> String {
         bundles(index, &mut page);
         clusters(index, &mut page);
     }
-    page.0.insert("moorline_leader".into(), format!("moorline_leader {}\n", u8::from(leading)));
-    page.0.iter().map(|(name, samples)| format!("# TYPE {name} gauge\n{samples}")).collect()
+    page.0.insert(("moorline_leader".into(), "gauge"), format!("moorline_leader {}\n", u8::from(leading)));
+    page.0.iter().map(|((name, kind), samples)| format!("# TYPE {name} {kind}\n{samples}")).collect()
 }
 
 fn sources(index: &Index, page: &mut Page) {
     for (id, entry) in index.sources.iter().filter(|(_, entry)| index.serves(entry.object.metadata())) {
         let mut series = match &entry.object {
             SourceObject::Git(repo) => {
+                page.series("gitrepo", &id.key, &[]).timings(&entry.timings);
                 let (url, paths) = (source::redact_url(&repo.spec.repo), repo.spec.paths.join(";"));
                 page.series("gitrepo", &id.key, &[("repo", &url), ("branch", &repo.spec.branch), ("paths", &paths)])
             }

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use api::labels;
 use jiff::Timestamp;
 
-use super::{Cause, Index};
+use super::{Cause, Index, Step};
 use crate::decide::definition::Definition;
 use crate::decide::deployment::{Observed, Shared, bundle_of, source_of};
 use crate::decide::rollout::Layout;
 use crate::decide::targeting::Targeting;
 use crate::id::{Id, Key, Kind};
+use crate::server::Write;
 
 #[derive(Default)]
 pub(crate) struct BundleEntry {
@@ -70,7 +71,11 @@ impl BundleEntry {
 }
 
 impl Index {
-    pub(super) fn apply_bundle(&mut self, key: &Key, object: Option<(Arc<api::Bundle>, String)>) {
+    pub(super) fn apply_bundle(&mut self, key: &Key, mut object: Option<(Arc<api::Bundle>, String)>) {
+        if let Some((fleets, _)) = object.as_mut().filter(|(it, _)| self.is_guest() && !self.serves(&it.metadata)) {
+            // Only the name matters, and the spec holds all its files.
+            Arc::make_mut(fleets).spec = api::BundleSpec::default();
+        }
         let entry = self.bundles.entry(key.clone()).or_default();
         let standing = |entry: &BundleEntry| {
             let metadata = entry.object.as_ref().map(|object| &object.metadata);
@@ -93,7 +98,8 @@ impl Index {
             Box::new(Observed::new(object, old.as_deref(), shared, now))
         });
         let (old, new) = (old.as_deref(), slot.observed.as_deref());
-        let standing = |observed: &Observed| (observed.fingerprint, observed.is_removed().then_some(observed.version));
+        let standing =
+            |it: &Observed| (it.fingerprint, (it.is_removed() || it.vanishing.is_some()).then_some(it.version));
         let availability = |observed: &Observed| observed.available_since;
         if let Some(bundle) = slot.bundle().or(old.map(|old| &old.bundle)) {
             let is_rolling = self.bundles.get(bundle).is_some_and(BundleEntry::is_rolling);
@@ -109,7 +115,7 @@ impl Index {
     ///
     /// Any one record of that may have been lost or edited, so each is asked in turn.
     pub(crate) fn holder(&self, key: &Key) -> Option<Id> {
-        let entry = self.bundles.get(key)?;
+        let entry = self.bundles.get(key).filter(|entry| !self.is_fleets_bundle(entry))?;
         let exists = |source: &Id| self.sources.contains_key(source);
         let stated = entry.object.as_ref().and_then(|object| source_of(&object.metadata, &key.namespace));
         let deployed = || {
@@ -152,6 +158,9 @@ impl Index {
     fn intent(&self, key: &Key) -> (Option<Id>, Intent) {
         let entry = self.bundles.get(key);
         let object = entry.and_then(|entry| entry.object.as_ref());
+        if entry.is_some_and(|entry| self.is_fleets_bundle(entry)) {
+            return (None, Intent::Unknown);
+        }
         let holder = self.holder(key);
         let held_by = holder.as_ref().and_then(|holder| self.sources.get(holder));
         if let Some(definition) = held_by.and_then(|source| source.definition(&key.name)) {
@@ -177,6 +186,15 @@ impl Index {
             None => stored,
         };
         (holder, intent.unwrap_or(Intent::Unknown))
+    }
+
+    /// What lets go of those of a bundle's deployments that are being deleted and wait for Fleet.
+    pub(crate) fn unblocking(&self, key: &Key) -> Vec<Step> {
+        let unblock = |key: &Key| {
+            let metadata = self.slots.get(key)?.observed.as_ref()?.vanishing.as_ref()?;
+            Some(Step { key: key.clone(), revision: None, write: Some(Write::unblock(metadata)?) })
+        };
+        self.bundles.get(key).into_iter().flat_map(|entry| &entry.slots).filter_map(unblock).collect()
     }
 
     /// Records how a pass ended, and forgets a bundle of which nothing is left.

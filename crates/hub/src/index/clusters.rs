@@ -21,6 +21,8 @@ pub(crate) struct ClusterEntry {
     /// Whether a window is open, if a Schedule covers it.
     pub(crate) window: Option<bool>,
     pub(crate) probe: Option<Probe>,
+    /// When its agent's last heartbeat came, by the hub's own clock where it saw that happen.
+    pub(crate) heard_at: Option<Timestamp>,
 }
 
 /// What the hub last found of a cluster.
@@ -28,8 +30,8 @@ pub(crate) struct ClusterEntry {
 pub(crate) struct Probe {
     pub(crate) contact: Contact,
     pub(crate) last_seen: Option<Timestamp>,
-    /// Bundles that run there with no deployment.
-    pub(crate) orphans: Vec<String>,
+    /// Bundles that run there with no deployment; none if its own agent reports those.
+    pub(crate) orphans: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,8 +89,16 @@ impl ScheduleEntry {
 }
 
 impl Index {
-    pub(super) fn apply_cluster(&mut self, key: &Key, object: Option<Arc<Cluster>>) {
-        let home: Arc<str> = bundle::names::cluster_namespace(&key.namespace, &key.name).into();
+    pub(super) fn apply_cluster(&mut self, key: &Key, mut object: Option<Arc<Cluster>>, now: Timestamp) {
+        if let Some(object) = object.as_mut().filter(|_| self.is_guest()) {
+            let kept = self.clusters.get(key).map(|entry| entry.object.status.clone());
+            Arc::make_mut(object).status = kept.unwrap_or_default();
+        }
+        self.update_cluster(key, object, now);
+    }
+
+    pub(super) fn update_cluster(&mut self, key: &Key, object: Option<Arc<Cluster>>, now: Timestamp) {
+        let home: Arc<str> = self.home(key).into();
         let old = self.clusters.remove(key);
         let setup = |cluster: &Cluster| {
             (cluster.metadata.generation, self.serves(&cluster.metadata), cluster.status.agent.last_seen.clone())
@@ -102,9 +112,14 @@ impl Index {
         };
         let paused_or_new = old.as_ref().is_none_or(|old| old.object.spec.paused != object.spec.paused);
         let contact_changed = old.as_ref().and_then(ClusterEntry::outage) != object.outage();
+        let heard_at = object.status.agent.last_seen.as_ref().and_then(|seen| match &old {
+            Some(old) if old.object.status.agent.last_seen.as_ref() == Some(seen) => old.heard_at,
+            Some(old) if old.object.status.agent.last_seen.as_ref() < Some(seen) => Some(now),
+            _ => Some(seen.0.min(now)),
+        });
         let (view, window, probe) = old.map(|old| (old.view, old.window, old.probe)).unwrap_or_default();
         self.homes.insert(home.clone(), key.clone());
-        self.clusters.insert(key.clone(), ClusterEntry { object, view, home: home.clone(), window, probe });
+        self.clusters.insert(key.clone(), ClusterEntry { object, view, home: home.clone(), window, probe, heard_at });
         if self.review_cluster(key) || paused_or_new {
             self.cluster_changed(key, &home);
         } else if contact_changed {

@@ -6,6 +6,7 @@
 
 mod bundles;
 mod clusters;
+mod guest;
 mod plan;
 mod removal;
 mod sources;
@@ -13,6 +14,7 @@ mod store;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod timings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -25,11 +27,13 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::bundles::{BundleEntry, Intent};
 pub(crate) use self::clusters::{ClusterEntry, Contact, GroupEntry, Namespace, Probe, ScheduleEntry};
+pub use self::guest::guest_namespace;
 pub(crate) use self::plan::{Plan, Step};
 pub(crate) use self::removal::Cause;
 pub(crate) use self::sources::{Failure, Progress, Scan, SourceEntry, SourceObject, Stage};
 pub(crate) use self::store::Store;
 pub(crate) use self::tally::{Row, Slot, Tally};
+pub(crate) use self::timings::{Histogram, Timings};
 use crate::decide::rules::Rules;
 use crate::id::{Id, Key, Kind, within};
 
@@ -117,8 +121,9 @@ impl Index {
         match input {
             Input::Source(kind, object) => self.apply_source(&kind.id(key), object, now),
             Input::Bundle(object) => self.apply_bundle(key, object),
+            Input::Deployment(_) if self.is_fleets_deployment(key) => {}
             Input::Deployment(object) => self.apply_deployment(key, object.map(|object| *object), now),
-            Input::Cluster(object) => self.apply_cluster(key, object),
+            Input::Cluster(object) => self.apply_cluster(key, object, now),
             Input::Group(object) => self.apply_group(key, object),
             Input::Schedule(object) => self.apply_schedule(key, object, now),
             Input::Namespace(metadata) => self.apply_namespace(&key.name, metadata.as_deref()),

@@ -107,6 +107,8 @@ struct Round<'a> {
     layout: Layout,
     /// The cluster on which the wanted revision failed its trial.
     culprit: Option<&'a Key>,
+    /// Whether the source's last scan read every bundle; none until there has been one.
+    complete: Option<bool>,
     now: Timestamp,
 }
 
@@ -187,7 +189,8 @@ impl Index {
         let clusters: Vec<_> = targets.iter().map(|target| &*target.cluster.view).collect();
         let layout = Layout::new(spec.rollout_strategy.as_ref(), &clusters)?;
         let culprit = targets.iter().find(|target| target.has_failed(now)).map(|target| target.cluster_key);
-        Ok(Round { key, definition, targets, layout, culprit, now })
+        let complete = self.source_of(key).map_or(Some(true), |source| source.scan.as_ref().map(|scan| scan.complete));
+        Ok(Round { key, definition, targets, layout, culprit, complete, now })
     }
 }
 
@@ -204,6 +207,11 @@ impl Round<'_> {
             _ => self.advance(target, revision),
         };
         let needed = (live.id == revision.id).then(|| revision.clone());
+        let incomplete = target.observed.is_some_and(|observed| match self.complete {
+            Some(true) => false,
+            Some(false) => observed.incomplete || observed.live.id != live.id,
+            None => observed.incomplete,
+        });
         let desired = Desired {
             bundle_key: self.key,
             bundle: &self.definition.bundle,
@@ -214,6 +222,7 @@ impl Round<'_> {
             off_schedule: target.cluster.is_off_schedule(),
             trial,
             rejected: target.has_failed(self.now),
+            incomplete,
         };
         let object = desired.into_object(target.observed);
         let write = match target.observed {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use api::{Condition, GitRepo, HelmOp, ObjectMeta, SourceStatus, Time};
 use jiff::Timestamp;
 
-use super::Index;
+use super::{Index, Timings};
 use crate::decide::definition::Definition;
 use crate::id::{Id, Kind, within};
 
@@ -70,6 +70,7 @@ pub(crate) struct SourceEntry {
     pub(crate) asked_at: Option<Timestamp>,
     /// A pass has ended since the hub started.
     pub(crate) attempted: bool,
+    pub(crate) timings: Timings,
 }
 
 /// What a source's status says of the source itself.
@@ -171,7 +172,7 @@ impl SourceEntry {
         let progress = Progress::recall(&object);
         let pushed = matches!(&object, SourceObject::Git(repo) if repo.status.last_webhook_time > progress.polled_at);
         let asked_at = (pushed || progress.generation != object.generation()).then_some(now);
-        Self { object, progress, scan: None, asked_at, attempted: false }
+        Self { object, progress, scan: None, asked_at, attempted: false, timings: Timings::default() }
     }
 
     /// The definition that this source gives to a bundle.

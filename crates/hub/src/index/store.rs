@@ -23,6 +23,8 @@ pub(crate) struct Entry {
     version: u64,
     /// For a part of the store: the chunks that it lists.
     chunks: Option<Vec<String>>,
+    /// For a part of the store: a guest wrote it.
+    is_guests: bool,
     /// For a Secret of the user's: its data, once something has needed it.
     pub(crate) data: Option<Arc<SecretData>>,
 }
@@ -37,7 +39,8 @@ impl Store {
             Some(metadata) => {
                 let listed = labels::annotation(metadata, labels::CHUNKS).split_terminator(',').map(Into::into);
                 let chunks = (!labels::get(metadata, labels::STORE).is_empty()).then(|| listed.collect());
-                self.entries.insert(id.clone(), Entry { version: version(metadata), chunks, data: None });
+                let is_guests = labels::get(metadata, labels::SHARD) == labels::GUEST_SHARD;
+                self.entries.insert(id.clone(), Entry { version: version(metadata), chunks, is_guests, data: None });
             }
             None => {
                 self.entries.remove(&id);
@@ -77,7 +80,12 @@ impl Store {
 
 impl Index {
     /// The parts that no Bundle and no deployment points at, each with its version.
+    ///
+    /// Every shard knows every pointer, so the default one collects for all. A guest knows and collects only its own.
     pub(crate) fn garbage(&self) -> HashSet<(Id, u64)> {
+        if !self.shard.is_empty() && !self.is_guest() {
+            return HashSet::new();
+        }
         let mut needed = HashSet::new();
         let mut need = |namespace: &str, content: &str, values: &str| {
             needed.insert(Kind::Content.named("", content));
@@ -101,7 +109,8 @@ impl Index {
             let name = if root.kind == Kind::Content { content_name } else { secret_name };
             chunks.extend(listed.iter().map(|chunk| root.kind.id(&root.key.sibling(&name(chunk)))));
         }
-        let unneeded = parts().filter(|(id, ..)| !needed.contains(id) && !chunks.contains(id));
+        let is_ours = |id: &Id| !self.is_guest() || self.store.entries.get(id).is_some_and(|entry| entry.is_guests);
+        let unneeded = parts().filter(|(id, ..)| is_ours(id) && !needed.contains(id) && !chunks.contains(id));
         unneeded.map(|(id, version, _)| (id.clone(), version)).collect()
     }
 }

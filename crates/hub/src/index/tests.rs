@@ -20,17 +20,25 @@ struct Fleet {
     index: Index,
     deployments: BTreeMap<Key, Value>,
     now: Timestamp,
+    /// The labels that the GitRepo has, and gives to its bundles.
+    labels: Value,
 }
 
 impl Fleet {
     /// Clusters c0, c1, ..., all in the group `default`.
     fn new(clusters: usize) -> Self {
-        let mut fleet = Self { index: Index::new(""), deployments: BTreeMap::new(), now: Timestamp::UNIX_EPOCH };
+        Self::of_shard("", clusters)
+    }
+
+    fn of_shard(shard: &str, clusters: usize) -> Self {
+        let labels = json!({ labels::REPO_NAME: "repo", labels::SHARD: shard });
+        let mut fleet =
+            Self { index: Index::new(shard), deployments: BTreeMap::new(), now: Timestamp::UNIX_EPOCH, labels };
         fleet.put(Kind::ClusterGroup, "default", json!({ "spec": { "selector": {} } }));
-        fleet.put(Kind::GitRepo, "repo", json!({}));
+        fleet.put(Kind::GitRepo, "repo", json!({ "metadata": { "labels": fleet.labels } }));
         for name in (0..clusters).map(|number| format!("c{number}")) {
             fleet.put(Kind::Cluster, &name, json!({ "metadata": { "labels": { "name": name } } }));
-            fleet.feed(Kind::Namespace, &Key::new("", &slot(&name, "").namespace), Some(json!({})));
+            fleet.feed(Kind::Namespace, &Key::new("", &fleet.index.home(&Key::new(NS, &name))), Some(json!({})));
         }
         fleet
     }
@@ -49,7 +57,7 @@ impl Fleet {
     /// Puts a scan of these bundles into force, each given by its spec, and settles.
     fn scan(&mut self, complete: bool, bundles: &[(&str, Value)]) {
         let define = |(name, spec): &(&str, Value)| {
-            let metadata = json!({ "name": name, "labels": { labels::REPO_NAME: "repo" } });
+            let metadata = json!({ "name": name, "labels": self.labels });
             let bundle = bundle::Bundle::from_resource(parse(json!({ "metadata": metadata, "spec": spec }))).unwrap();
             (name.to_string(), Arc::new(Definition::new(bundle, "").unwrap()))
         };
@@ -85,7 +93,8 @@ impl Fleet {
                 self.index.plan(key, &Targeting::new(None, definition, Rules::default(), candidates), self.now)
             }
             Some(Intent::Remove(cause)) => Ok(self.index.plan_removal(key, Some(&cause), self.now)),
-            _ => Ok(self.index.plan_removal(key, None, self.now)),
+            Some(_) => Ok(self.index.plan_removal(key, None, self.now)),
+            None => Ok(Plan { steps: self.index.handback(key), ..Plan::default() }),
         }
     }
 
@@ -183,6 +192,80 @@ fn one_clusters_failure_stays_its_own() {
     fleet.wait(60);
     assert_eq!((fleet.versions(), fleet.ordered()), (vec![2, 1], vec![]));
     assert_eq!(fleet.status()["summary"]["errApplied"], 1);
+}
+
+#[test]
+fn an_offline_clusters_old_error_is_labelled_with_its_commit() {
+    let mut fleet = Fleet::new(2);
+    fleet.labels[labels::COMMIT] = json!("badbadbadbad");
+    fleet.scan(true, &[("a", plain())]);
+    let failed = json!({ "type": "Deployed", "status": "False", "message": "invalid", "lastUpdateTime": "noon" });
+    fleet.write(&slot("c0", "a"), Write::Status(0, json!({ "conditions": [failed] })));
+    let offline = json!({ "type": "Connected", "status": "False", "message": "offline" });
+    fleet.put(Kind::Cluster, "c0", json!({ "status": { "conditions": [offline] } }));
+
+    fleet.labels[labels::COMMIT] = json!("0123456789ab");
+    fleet.scan(true, &[("a", spec(2, json!({})))]);
+    fleet.report(&slot("c1", "a"), true);
+    assert_eq!(
+        fleet.status()["display"]["message"],
+        "WaitApplied(1) [Bundle a: Cluster fleet/c0 is offline; \
+         its last report, of noon and about the earlier commit badbadb, was: invalid]"
+    );
+}
+
+#[test]
+fn a_revision_from_a_partly_broken_commit_is_marked_until_all_of_it_can_be_read() {
+    let mut fleet = Fleet::new(1);
+    let marked = |fleet: &Fleet| {
+        ["a", "b"]
+            .map(|name| fleet.deployments[&slot("c0", name)]["metadata"]["annotations"][labels::INCOMPLETE] == "true")
+    };
+    fleet.scan(true, &[("a", plain()), ("b", plain())]);
+    let changed = [("a", spec(2, json!({}))), ("b", plain())];
+    fleet.scan(false, &changed);
+    assert_eq!((fleet.wait(60), marked(&fleet)), (0, [true, false]));
+    fleet.scan(true, &changed);
+    assert_eq!(marked(&fleet), [false, false]);
+}
+
+#[test]
+fn a_guest_keeps_out_of_what_is_fleets() {
+    let mut fleet = Fleet::of_shard(labels::GUEST_SHARD, 1);
+    let theirs = json!({ "metadata": { "labels": { labels::REPO_NAME: "repo", labels::BUNDLE_NAMESPACE: NS } } });
+    fleet.feed(Kind::BundleDeployment, &slot("c0", "a"), Some(theirs.clone()));
+    fleet.put(Kind::Bundle, "a", theirs.clone());
+    fleet.scan(true, &[("a", plain())]);
+    assert!(fleet.deployments.is_empty() && fleet.index.slots.is_empty());
+    assert_eq!(
+        fleet.status()["display"]["message"],
+        "Fleet still has the Bundle a; run moorline migrate --gitrepo repo"
+    );
+
+    fleet.feed(Kind::Bundle, &Key::new(NS, "a"), None);
+    fleet.settle();
+    assert!(fleet.deployments.keys().eq([&Key::new(&guest_namespace(NS, "c0"), "a")]));
+    for (name, shard) in [("s-ours", labels::GUEST_SHARD), ("s-anothers", "")] {
+        let metadata = json!({ "labels": { labels::STORE: "1", labels::SHARD: shard } });
+        fleet.feed(Kind::Content, &Key::new("", name), Some(json!({ "metadata": metadata })));
+    }
+    assert!(fleet.index.garbage().into_iter().map(|(id, _)| id).eq([Kind::Content.named("", "s-ours")]));
+
+    fleet.put(Kind::Bundle, "a", theirs);
+    assert_eq!((fleet.settle(), fleet.deployments.len()), (1, 0), "Fleet took the bundle back");
+}
+
+#[test]
+fn a_heartbeat_counts_from_when_the_hub_saw_it() {
+    let mut fleet = Fleet::new(1);
+    fleet.now += Duration::from_secs(3600);
+    let slow_clock = json!({ "status": { "agent": { "lastSeen": "1970-01-01T00:00:01Z" } } });
+    let seen = fleet.now;
+    for _ in 0..2 {
+        fleet.put(Kind::Cluster, "c0", slow_clock.clone());
+        assert_eq!(fleet.index.clusters[&Key::new(NS, "c0")].heard_at, Some(seen));
+        fleet.wait(60);
+    }
 }
 
 #[test]

@@ -12,13 +12,13 @@ use crate::id::{Id, Kind, within};
 use crate::index::{Contact, Index, Probe};
 
 pub(super) fn report(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
-    let entry = index.clusters.get(&id.key).filter(|entry| index.serves(&entry.object.metadata))?;
+    let entry = index.clusters.get(&id.key).filter(|entry| index.serves_cluster(&entry.object.metadata))?;
     let (old, probe) = (&entry.object.status, entry.probe.as_ref()?);
     let last_seen = last_seen(probe, old);
     let trouble = match &probe.contact {
         Contact::Online => None,
         Contact::Awaited => {
-            Some(("WaitCheckIn", "not reachable: set kubeConfigSecret; agents cannot register yet".into()))
+            Some(("WaitCheckIn", "not reachable: set kubeConfigSecret, or run `moorline join` there".into()))
         }
         Contact::Refused(cause) => Some(("Refused", format!("not served: {cause}"))),
         Contact::Offline(cause) => {
@@ -34,9 +34,10 @@ pub(super) fn report(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {
     conditions.set(Condition::CONNECTED, trouble.is_none(), reason, message, now);
     conditions.set("Processed", true, "", "", now);
     note(&mut conditions, "Warning", "Unsupported", &unsupported(&entry.object.spec), now);
-    let orphans =
-        probe.orphans.iter().map(|bundle| format!("{bundle} runs here without a BundleDeployment and is left alone"));
-    note(&mut conditions, "Orphaned", "Orphaned", &join(orphans), now);
+    if let Some(orphans) = &probe.orphans {
+        let each = orphans.iter().map(|it| format!("{it} runs here without a BundleDeployment and is left alone"));
+        note(&mut conditions, "Orphaned", "Orphaned", &join(each), now);
+    }
 
     let sources = |kind| roll_up.tally.members.iter().filter(move |(source, _)| source.kind == kind);
     let ready_sources = |kind| sources(kind).filter(|(_, member)| member.unready == 0).count() as i64;
@@ -79,12 +80,15 @@ fn unsupported(spec: &ClusterSpec) -> String {
         ("agentResources", !spec.agent_resources.is_empty()),
         ("agentSchedulingCustomization", !spec.agent_scheduling_customization.is_empty()),
         ("agentTolerations", !spec.agent_tolerations.is_empty()),
-        ("clientID", !spec.client_id.is_empty()),
         ("hostNetwork", spec.host_network),
         ("privateRepoURL", !spec.private_repo_url.is_empty()),
     ];
     let set: Vec<_> = fields.into_iter().filter_map(|(name, is_set)| is_set.then_some(name)).collect();
-    if set.is_empty() { String::new() } else { format!("without effect, as no agent is installed: {}", set.join(", ")) }
+    if set.is_empty() {
+        String::new()
+    } else {
+        format!("without effect, as the hub installs no agent: {}", set.join(", "))
+    }
 }
 
 pub(super) fn report_group(index: &Index, id: &Id, now: Timestamp) -> Option<Report> {

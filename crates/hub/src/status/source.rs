@@ -113,6 +113,12 @@ fn bundle_failure(index: &Index, id: &Id, entry: &SourceEntry) -> Option<Failure
         let owner = match index.holder(&id.key.sibling(name)) {
             Some(holder) if holder == *id => return None,
             Some(holder) => format!("belongs to {holder}"),
+            None if index.is_fleets_bundle(bundle) => {
+                return Some(format!(
+                    "Fleet still has the Bundle {name}; run moorline migrate --gitrepo {}",
+                    id.key.name
+                ));
+            }
             None => "was written by hand".into(),
         };
         Some(format!("Bundle {name} already exists and {owner}; give one of them another name"))

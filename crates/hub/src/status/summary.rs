@@ -127,7 +127,9 @@ impl<'a> RollUp<'a> {
             let cluster = self.index.cluster_of(key).map(|(cluster, _)| cluster.to_string()).unwrap_or_default();
             let earlier =
                 trouble.filter(|trouble| trouble.reason != "ClusterUnreachable" && trouble.reason != "Applying");
-            let earlier = earlier.map(|it| format!("; its last report, of {}, was: {}", it.since, it.message));
+            let commit = observed.and_then(|it| it.troubled_commit.as_deref()).filter(|commit| !commit.is_empty());
+            let about = commit.map(|commit| format!(" and about the earlier commit {commit:.7}")).unwrap_or_default();
+            let earlier = earlier.map(|it| format!("; its last report, of {}{about}, was: {}", it.since, it.message));
             return format!("Cluster {cluster} is {}{}", outage.message, earlier.unwrap_or_default());
         }
         let hold = want.and_then(|want| want.hold.as_deref());

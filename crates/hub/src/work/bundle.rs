@@ -33,7 +33,7 @@ pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
         Some(Intent::Unknown) => {
             carry_out(hub, id, hub.with(|index| index.plan_removal(&id.key, None, Timestamp::now()))).await
         }
-        None => Ok(None),
+        None => take_steps(hub, id, hub.with(|index| index.handback(&id.key))).await.map(|()| None),
     };
     let failure = pass.as_ref().err().filter(|error| !error.is_race()).map(|error| shorten(error.to_string()));
     hub.with(|index| index.conclude(&id.key, failure));
@@ -162,6 +162,7 @@ async fn carry_out(hub: &Hub, id: &Id, plan: Plan) -> Pass {
     for content in contents.into_values() {
         ensure(hub, None, &content, id).await?;
     }
+    take_steps(hub, id, hub.with(|index| index.unblocking(&id.key))).await?;
     take_steps(hub, id, plan.steps).await?;
     if !plan.orders.is_empty() {
         if let Some(crd) = vanishing_crd(&hub.server).await? {

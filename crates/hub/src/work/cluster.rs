@@ -6,12 +6,13 @@ use api::{Cluster, labels};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::kubeconfig;
+use super::kubeconfig::{self, Route};
 use super::source::digest_of;
 use crate::Error;
+use crate::decide::{after, until};
 use crate::error::explain;
 use crate::hub::Hub;
-use crate::id::{Id, Key, Kind};
+use crate::id::{Id, Kind};
 use crate::index::{Contact, Probe};
 use crate::scheduler::Pass;
 use crate::server::Write;
@@ -21,15 +22,16 @@ const PROBE_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
     hub.server.caught_up(&[Kind::Namespace]).await?;
-    let home = Kind::Namespace.named("", &bundle::names::cluster_namespace(&id.key.namespace, &id.key.name));
-    let (cluster, namespace) = hub.with(|index| {
-        let cluster = index
-            .clusters
-            .get(&id.key)
-            .map(|it| (it.object.clone(), index.serves(&it.object.metadata), it.probe.clone()));
-        (cluster, index.namespaces.get(&home.key.name).map(|it| (it.version, it.terminating)))
+    let (home, cluster, namespace) = hub.with(|index| {
+        let home = Kind::Namespace.named("", &index.home(&id.key));
+        let cluster = index.clusters.get(&id.key).map(|it| {
+            let last_seen = it.probe.as_ref().and_then(|probe| probe.last_seen);
+            (it.object.clone(), index.serves_cluster(&it.object.metadata), last_seen, it.heard_at)
+        });
+        let namespace = index.namespaces.get(&home.key.name).map(|it| (it.version, it.terminating));
+        (home, cluster, namespace)
     });
-    let Some((cluster, true, earlier)) = cluster else {
+    let Some((cluster, true, mut last_seen, heard_at)) = cluster else {
         hub.agents.remove(&id.key).await;
         // Its deployments go with the namespace, and no removal is ordered: what runs there keeps running.
         if let (None, Some((version, false))) = (cluster, namespace) {
@@ -37,60 +39,66 @@ pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
         }
         return Ok(None);
     };
+    if let Some(write) = Write::unblock(&cluster.metadata).filter(|_| !hub.settings.is_guest()) {
+        hub.server.write(id, write).await?;
+    }
     if namespace.is_none() {
-        let annotations = json!({ labels::CLUSTER: id.key.name, labels::CLUSTER_NAMESPACE: id.key.namespace });
-        let metadata =
-            json!({ "name": home.key.name, "labels": { labels::MANAGED: "true" }, "annotations": annotations });
+        // Fleet's controllers act on a namespace that has the usual marks.
+        let metadata = if hub.settings.is_guest() {
+            json!({ "name": home.key.name, "labels": { labels::SHARD: labels::GUEST_SHARD } })
+        } else {
+            let annotations = json!({ labels::CLUSTER: id.key.name, labels::CLUSTER_NAMESPACE: id.key.namespace });
+            json!({ "name": home.key.name, "labels": { labels::MANAGED: "true" }, "annotations": annotations })
+        };
         hub.server.write(&home, Write::Create(json!({ "metadata": metadata }))).await?;
     }
 
-    let mut last_seen = earlier.and_then(|probe| probe.last_seen);
     let contact = match connect(hub, id, &cluster, &home.key.name).await {
         Ok(Some(target)) => probe(&target)
             .await
             .inspect(|()| last_seen = Some(Timestamp::now()))
             .map_or_else(Contact::Offline, |()| Contact::Online),
-        Ok(None) => heard_from(&cluster, Timestamp::now()),
+        Ok(None) if hub.settings.is_guest() => {
+            Contact::Refused("beside Fleet, a cluster is reached only through its kubeConfigSecret".into())
+        }
+        Ok(None) => {
+            let (contact, lasts) = heard_from(heard_at, Timestamp::now());
+            hub.with(|index| index.record_probe(&id.key, Probe { contact, last_seen: None, orphans: None }));
+            return Ok(lasts);
+        }
         Err(Error::Invalid(cause)) => Contact::Refused(cause),
         Err(error) => return Err(error),
     };
     if matches!(contact, Contact::Refused(_)) {
         hub.agents.remove(&id.key).await;
     }
-    let probe = Probe { contact, last_seen, orphans: hub.agents.orphans(&id.key) };
+    let probe = Probe { contact, last_seen, orphans: Some(hub.agents.orphans(&id.key)) };
     hub.with(|index| index.record_probe(&id.key, probe));
     Ok(Some(PROBE_EVERY))
 }
 
 /// Keeps the cluster's agent running, if the hub has a way to reach the cluster.
 async fn connect(hub: &Hub, id: &Id, cluster: &Cluster, home: &str) -> Result<Option<kube::Client>, Error> {
-    let (spec, name) = (&cluster.spec, &cluster.spec.kube_config_secret);
-    if name.is_empty() && id.key != Key::local_cluster() {
-        hub.agents.remove(&id.key).await;
-        return Ok(None);
-    }
-    if !["", &*id.key.namespace].contains(&&*spec.kube_config_secret_namespace) {
-        return Err(Error::Invalid(format!(
-            "kubeConfigSecretNamespace must be {}: Secrets are not shared",
-            id.key.namespace
-        )));
-    }
-    let secret = if name.is_empty() { None } else { Some(hub.named_secret(id, "kubeConfigSecret", name).await?) };
+    let spec = &cluster.spec;
+    let secret = match Route::to(cluster)? {
+        Route::Local => None,
+        Route::Secret(name) => Some(hub.named_secret(id, "kubeConfigSecret", name).await?),
+        Route::Agent => {
+            hub.agents.remove(&id.key).await;
+            return Ok(None);
+        }
+    };
     let setup = digest_of(&(&secret, &spec.agent_namespace, spec.redeploy_agent_generation));
     if let Some(target) = hub.agents.target(&id.key, &setup) {
         return Ok(Some(target));
     }
-    let refuse = |problem: String| Error::Invalid(format!("the kubeconfig in the Secret {name} {problem}"));
     let config = match &secret {
-        Some(data) => {
-            let file =
-                data.get("value").ok_or_else(|| refuse("is missing: it belongs under the key `value`".into()))?;
-            kubeconfig::read(file).await.map_err(refuse)?
-        }
+        Some(data) => kubeconfig::from_secret(&spec.kube_config_secret, data.get("value")).await?,
         None => hub.config.clone(),
     };
-    let target = kube::Client::try_from(config.clone())
-        .map_err(|error| refuse(format!("cannot be used: {}", explain(&error))))?;
+    let target = kube::Client::try_from(config.clone()).map_err(|error| {
+        kubeconfig::refusal(&spec.kube_config_secret, &format!("cannot be used: {}", explain(&error)))
+    })?;
     let config = agent::Config {
         hub: hub.server.client.clone(),
         namespace: home.into(),
@@ -120,11 +128,11 @@ async fn probe(target: &kube::Client) -> Result<(), String> {
     once().await
 }
 
-/// A cluster that the hub cannot reach itself is judged by the heartbeat of whoever serves it.
-fn heard_from(cluster: &Cluster, now: Timestamp) -> Contact {
-    match &cluster.status.agent.last_seen {
-        None => Contact::Awaited,
-        Some(seen) if now.duration_since(seen.0) <= Cluster::OFFLINE_AFTER => Contact::Online,
-        Some(_) => Contact::Offline("it has no kubeConfigSecret, and no agent has checked in".into()),
+/// Judges a cluster by its agent's last heartbeat, and says for how long that holds if no other comes.
+fn heard_from(heard_at: Option<Timestamp>, now: Timestamp) -> (Contact, Option<Duration>) {
+    match heard_at.map(|at| until(after(at, Cluster::OFFLINE_AFTER.unsigned_abs()), now)) {
+        None => (Contact::Awaited, None),
+        Some(Duration::ZERO) => (Contact::Offline("its agent has stopped checking in".into()), None),
+        Some(left) => (Contact::Online, Some(left)),
     }
 }

@@ -38,7 +38,7 @@ pub(super) async fn refresh(job: &Job<'_>, repo: &GitRepo) -> Refreshed {
     let (asked, commit) = if spec.disable_polling && job.asked_at.is_none() && !job.progress.polled.is_empty() {
         (Timestamp::now(), job.progress.polled.clone())
     } else {
-        poll(job, spec, &git, interval).await.map_err(at(Stage::Fetch))?
+        job.timed(|it| &mut it.polls, poll(job, spec, &git, interval)).await.map_err(at(Stage::Fetch))?
     };
     job.saw(&commit);
 
@@ -46,14 +46,7 @@ pub(super) async fn refresh(job: &Job<'_>, repo: &GitRepo) -> Refreshed {
     let inputs = digest_of(&[&origin, &git.1, &charts.1]);
     if job.needs_scan(&inputs) {
         let _turn = job.turn().await;
-        let (sources, pinned) = (job.sources(), Reference::Revision(commit.clone()));
-        let checkout = sources.fetch_git(&spec.repo, &pinned, &git.0).await.map_err(at(Stage::Fetch))?;
-        let (settings, runtime) = (bundle::Settings::from_git_repo(&repo, &commit), tokio::runtime::Handle::current());
-        let scan = move || {
-            let scan = runtime.block_on(bundle::scan(&checkout.tree, &settings, &sources, &charts.0));
-            findings(scan, &settings.labels, &origin)
-        };
-        let mut found = compute(scan).await.map_err(at(Stage::Scan))?;
+        let mut found = job.timed(|it| &mut it.scans, scan(job, &repo, &commit, &git.0, charts.0, origin)).await?;
         found.errors.iter_mut().take(1).for_each(|first| *first = format!("commit {commit:.7}: {first}"));
         found.warnings.splice(..0, unsupported(spec));
         job.record(inputs, &commit, found).await;
@@ -73,6 +66,24 @@ async fn poll(
     let since = job.asked_at.unwrap_or_else(|| Timestamp::now().checked_sub(interval).unwrap_or(Timestamp::MIN));
     let (sources, reference) = (job.sources(), Reference::new(branch, &spec.revision));
     Ok(job.hub.polls.ask(question, since, sources.resolve_git(&spec.repo, &reference, &git.0)).await?)
+}
+
+async fn scan(
+    job: &Job<'_>,
+    repo: &GitRepo,
+    commit: &str,
+    git: &Credentials,
+    charts: ChartCredentials,
+    origin: String,
+) -> Result<Findings, (Stage, Error)> {
+    let (sources, pinned) = (job.sources(), Reference::Revision(commit.into()));
+    let checkout = sources.fetch_git(&repo.spec.repo, &pinned, git).await.map_err(at(Stage::Fetch))?;
+    let (settings, runtime) = (bundle::Settings::from_git_repo(repo, commit), tokio::runtime::Handle::current());
+    let scan = move || {
+        let scan = runtime.block_on(bundle::scan(&checkout.tree, &settings, &sources, &charts));
+        findings(scan, &settings.labels, &origin)
+    };
+    compute(scan).await.map_err(at(Stage::Scan))
 }
 
 fn findings(scan: bundle::Scan, inherited: &StringMap, origin: &str) -> Findings {

@@ -1,9 +1,47 @@
-//! Reads a tenant's kubeconfig without letting it act on the hub's machine.
+//! The way to a cluster. A tenant's kubeconfig is read without letting it act on the hub's machine.
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 
+use crate::Error;
+use crate::id::Key;
+
+pub(crate) enum Route<'a> {
+    /// It is the hub's own.
+    Local,
+    /// Its kubeconfig is in the Secret of this name, in its own namespace.
+    Secret(&'a str),
+    /// There is none: its agent dials in.
+    Agent,
+}
+
+impl<'a> Route<'a> {
+    pub(crate) fn to(cluster: &'a api::Cluster) -> Result<Self, Error> {
+        let (key, spec) = (Key::of(&cluster.metadata), &cluster.spec);
+        match (spec.kube_config_secret.as_str(), spec.kube_config_secret_namespace.as_str()) {
+            // Fleet gives it a Secret too, with a token that does not outlive Fleet.
+            _ if key == Key::local_cluster() => Ok(Self::Local),
+            ("", _) => Ok(Self::Agent),
+            (name, namespace) if ["", &key.namespace].contains(&namespace) => Ok(Self::Secret(name)),
+            _ => Err(Error::Invalid(format!(
+                "kubeConfigSecretNamespace must be {}: Secrets are not shared",
+                key.namespace
+            ))),
+        }
+    }
+}
+
+/// Reads the key `value` of the Secret with this name.
+pub(crate) async fn from_secret(name: &str, value: Option<&Vec<u8>>) -> Result<Config, Error> {
+    let file = value.ok_or_else(|| refusal(name, "is missing: it belongs under the key `value`"))?;
+    read(file).await.map_err(|problem| refusal(name, &problem))
+}
+
+pub(super) fn refusal(secret: &str, problem: &str) -> Error {
+    Error::Invalid(format!("the kubeconfig in the Secret {secret} {problem}"))
+}
+
 /// The error never quotes the file, which holds credentials.
-pub(super) async fn read(bytes: &[u8]) -> Result<Config, String> {
+async fn read(bytes: &[u8]) -> Result<Config, String> {
     let unreadable = |error: yaml::Error| format!("is not valid YAML at line {}", error.position.line);
     let document = yaml::parse(&yaml::decode(bytes).map_err(unreadable)?).map_err(unreadable)?;
     let file: Kubeconfig = serde_json::from_value(document).map_err(|_| "is not a kubeconfig")?;

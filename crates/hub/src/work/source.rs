@@ -15,7 +15,7 @@ use crate::decide::rules::Rules;
 use crate::decide::{after, until};
 use crate::hub::Hub;
 use crate::id::{Id, Key, Kind};
-use crate::index::{Failure, Progress, Scan, SourceEntry, SourceObject, Stage};
+use crate::index::{Failure, Histogram, Index, Progress, Scan, SourceEntry, SourceObject, Stage, Timings};
 use crate::scheduler::{Pass, back_off};
 use crate::server::Write;
 use crate::status::{join, shorten};
@@ -33,7 +33,7 @@ pub(super) struct Job<'a> {
     pub(super) rules: Rules,
     pub(super) progress: Progress,
     pub(super) asked_at: Option<Timestamp>,
-    object: SourceObject,
+    pub(super) object: SourceObject,
     scan: Option<Arc<Scan>>,
 }
 
@@ -51,12 +51,7 @@ pub(super) struct Findings {
 
 pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
     hub.server.caught_up(&[id.kind]).await?;
-    let job = hub.with(|index| {
-        let entry = index.sources.get(id).filter(|entry| index.serves(entry.object.metadata()))?;
-        let SourceEntry { object, progress, scan, asked_at, .. } = entry;
-        let (object, progress, scan) = (object.clone(), progress.clone(), scan.clone());
-        Some(Job { hub, id, rules: index.rules(&id.key.namespace), progress, asked_at: *asked_at, object, scan })
-    });
+    let job = hub.with(|index| Job::new(hub, id, index).filter(|job| index.serves(job.object.metadata())));
     let Some(job) = job else { return Ok(None) };
     if job.object.is_deleted() {
         return job.finalize().await;
@@ -70,7 +65,13 @@ pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
     job.conclude(refreshed)
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub(super) fn new(hub: &'a Hub, id: &'a Id, index: &Index) -> Option<Self> {
+        let SourceEntry { object, progress, scan, asked_at, .. } = index.sources.get(id)?;
+        let (object, progress, scan) = (object.clone(), progress.clone(), scan.clone());
+        Some(Self { hub, id, rules: index.rules(&id.key.namespace), progress, asked_at: *asked_at, object, scan })
+    }
+
     async fn set_finalizer(&self, present: bool) -> Result<(), Error> {
         let Some(write) = Write::finalizer(self.object.metadata(), present) else { return Ok(()) };
         self.hub.server.write(self.id, write).await.map(drop)
@@ -104,6 +105,18 @@ impl Job<'_> {
                 (self.object.generation(), false, true);
         });
         refreshed.map(|poll| poll.into_iter().chain(retry).min()).map_err(|(_, error)| error)
+    }
+
+    /// Records how long some work takes, and whether it succeeds.
+    pub(super) async fn timed<T, E>(
+        &self,
+        which: fn(&mut Timings) -> &mut Histogram,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let started = std::time::Instant::now();
+        let result = work.await;
+        self.update(|entry| which(&mut entry.timings).record(started.elapsed(), result.is_ok()));
+        result
     }
 
     /// Each namespace has a cache of its own, so that what one tenant fetched can never answer for another.

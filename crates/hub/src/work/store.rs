@@ -48,6 +48,10 @@ async fn ensure_part(
         if !listed.is_empty() {
             object["metadata"]["annotations"] = json!({ labels::CHUNKS: listed });
         }
+        // Fleet deletes a Content of its own shard when it finds no deployment for it.
+        if hub.settings.is_guest() {
+            object["metadata"]["labels"][labels::SHARD] = json!(labels::GUEST_SHARD);
+        }
         hub.server.write(&id, Write::Create(object))
     };
     let _turn = hub.server.bulk.acquire().await;
@@ -87,13 +91,13 @@ async fn inspect(hub: &Hub, id: &Id, listed: &str) -> Result<Option<(u64, bool)>
     }))
 }
 
-/// Sweeps for ever. Every shard knows every pointer, so the default one collects for all.
+/// Sweeps for ever.
 pub(crate) async fn collect(hub: Arc<Hub>) {
     let mut suspects = HashSet::new();
     loop {
         tokio::time::sleep(SWEEP).await;
         hub.polls.forget_idle(Timestamp::now());
-        let garbage = if hub.settings.shard.is_empty() { hub.with(|index| index.garbage()) } else { HashSet::new() };
+        let garbage = hub.with(|index| index.garbage());
         for (id, version) in garbage.intersection(&suspects) {
             if let Err(error) = hub.server.write(id, Write::Delete(*version)).await {
                 tracing::warn!("{error}");

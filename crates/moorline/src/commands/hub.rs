@@ -17,7 +17,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
     listen: SocketAddr,
 
-    /// Serve only the resources with this fleet.cattle.io/shard-ref label [default: those without the label]
+    /// Serve only the resources with this fleet.cattle.io/shard-ref label; `moorline` runs beside Fleet [default:
+    /// those without the label]
     #[arg(long, value_name = "ID", value_parser = dns_label)]
     shard_id: Option<String>,
 
@@ -28,6 +29,14 @@ pub(crate) struct Args {
     /// Let GitRepos name file:// URLs and paths on this machine
     #[arg(long)]
     allow_local_sources: bool,
+
+    /// The address of this cluster's API server that registration tokens give to agents [default: the one the hub uses]
+    #[arg(long, value_name = "URL")]
+    api_server_url: Option<String>,
+
+    /// Deploy to the hub's own cluster as this user [default: the hub's own]
+    #[arg(long, value_name = "USER")]
+    deploy_as: Option<String>,
 
     /// How to write the log, which goes to stderr; RUST_LOG sets its level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
@@ -46,12 +55,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         system_namespace: args.system_namespace,
         cache_dir: source::Sources::default_cache_dir(),
         allow_local_sources: args.allow_local_sources,
+        api_server_url: args.api_server_url,
+        deploy_as: args.deploy_as,
     };
     hub::run(config, settings, stop_on_signal().context("cannot listen for signals")?).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn start_log(format: Format) {
+pub(super) fn start_log(format: Format) {
     // kube logs every failed request, which the hub reports itself where it matters.
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube_client=off,kube_runtime=off".into());
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
@@ -61,7 +72,7 @@ fn start_log(format: Format) {
     }
 }
 
-fn stop_on_signal() -> std::io::Result<CancellationToken> {
+pub(super) fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
     let guard = stop.clone().drop_guard();
@@ -74,7 +85,7 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
     Ok(stop)
 }
 
-fn dns_label(text: &str) -> Result<String, &'static str> {
+pub(super) fn dns_label(text: &str) -> Result<String, &'static str> {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     let is_label = text.len() <= 63 && text.bytes().all(is_allowed) && text == text.trim_matches('-');
     if is_label && !text.is_empty() {

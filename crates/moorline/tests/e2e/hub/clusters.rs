@@ -48,16 +48,24 @@ async fn a_rollout_reaches_an_agentless_cluster_and_a_bad_one_does_not() -> Resu
     world.ready_at(LOCAL, "app", &commit(&world, "two")?).await?;
     shows(edge, &namespace, "web", "two-edge").await?;
 
+    world.repo.commit_files(&[("web/templates/workload.yaml", "{{ fail \"no good\" }}")])?;
+    world.condition(APP, ["Ready", "False", "no good"]).await?;
     route.decide(|_| Fault::Fail(502));
+    commit(&world, "three")?;
+    shows(&world.sandbox, &namespace, "web", "three-local").await?;
     let offline = world.condition(EDGE, ["Ready", "False", "offline, last seen"]).await?;
     let last_seen = offline["status"]["agent"]["lastSeen"].as_str().unwrap_or("no time");
-    let repo = world
-        .condition(APP, ["Ready", "False", &format!("fleet-local/edge is offline, last seen {last_seen}")])
-        .await?;
-    assert_eq!(
-        (&repo["status"]["readyClusters"], &offline["status"]["display"]["state"]),
-        (&json!(1), &json!("Offline"))
-    );
+    assert_eq!(offline["status"]["display"]["state"], "Offline");
+    let said = format!("WaitApplied(1) [Bundle app-web: Cluster fleet-local/edge is offline, last seen {last_seen}");
+    sandbox::eventually("the fix waits only for the cluster that is offline", || async {
+        let repo = world.condition(APP, ["Ready", "False", &said]).await?;
+        ensure!(
+            repo["status"]["readyClusters"] == 1 && !condition(&repo, "Ready").to_string().contains("no good"),
+            "{repo}"
+        );
+        Ok(())
+    })
+    .await?;
 
     // The order waits for the cluster, but deleting the GitRepo does not wait for the order.
     world.sandbox.delete(GIT_REPO, LOCAL, "app").await?;

@@ -1,12 +1,10 @@
 //! Everything derived is rebuilt from its inputs, and no workload notices.
 
 use anyhow::{Context, Result, ensure};
-use sandbox::{Call, Fault, GitRepo, Sandbox, eventually};
+use sandbox::eventually;
 use serde_json::{Value, json};
 
-use super::{
-    BUNDLE, CONTENT, CRD, DEPLOYMENT, GIT_REPO, HOME, LOCAL, World, config_map, logs, shows, start_hub, write_chart,
-};
+use super::{BUNDLE, CONTENT, CRD, DEPLOYMENT, GIT_REPO, HOME, LOCAL, World, config_map, logs, shows, write_chart};
 
 /// Text that does not compress to less than half.
 fn noise(bytes: usize) -> String {
@@ -74,53 +72,5 @@ async fn derived_objects_heal_and_absence_removes_nothing() -> Result<()> {
     let deployment = world.sandbox.get(DEPLOYMENT, HOME, "app-web").await?;
     assert_eq!(deployment["metadata"]["annotations"]["moorline.dev/removal"], Value::Null);
     assert_eq!(shows(&world.sandbox, "default", "web", "2").await?, uid);
-    Ok(())
-}
-
-/// Each of the hub's writes first fails, then takes effect without an answer, as if the hub had died just before and
-/// just after it. Every other watch finds its version expired.
-fn stumble() -> impl FnMut(&Call) -> Fault + Send {
-    let mut tries = std::collections::HashMap::<String, usize>::new();
-    move |call| {
-        let is_fleets = call.path.contains("fleet.cattle.io");
-        let is_hubs = call.query.contains("moorline-hub") || (is_fleets && call.method == "DELETE");
-        let tries = tries.entry(format!("{} {}", call.method, call.path)).or_default();
-        *tries += 1;
-        match *tries % 4 {
-            1 | 3 if is_fleets && call.is_watch() => Fault::Expire,
-            _ if !is_hubs || call.path.contains("leases") || call.path.contains("events") => Fault::Pass,
-            1 => Fault::Fail(500),
-            2 => Fault::DropReply,
-            _ => Fault::Pass,
-        }
-    }
-}
-
-#[tokio::test]
-async fn no_write_that_fails_or_goes_unanswered_loses_anything() -> Result<()> {
-    let (sandbox, repo) = (Sandbox::start().await?, GitRepo::new()?);
-    let proxy = sandbox.proxy().await?;
-    let hub = start_hub(proxy.kubeconfig(), &[], "leading").await?;
-    let world = World { hub, user: proxy.user().clone(), sandbox, git: repo.serve()?, repo };
-    proxy.decide(stumble());
-    let commit = |dir: &str, value: &str| {
-        write_chart(&world.repo, dir, &json!({ "helm": { "values": { "value": value } } }))?;
-        world.repo.commit_files(&[(&format!("{dir}/templates/value.yaml"), &config_map("web", "{{ .Values.value }}"))])
-    };
-    let first = commit("old", "1")?;
-    world.follow(LOCAL, "app", json!({})).await?;
-    world.ready_at(LOCAL, "app", &first).await?;
-    let uid = shows(&world.sandbox, "default", "web", "1").await?;
-
-    proxy.cut_open_watches();
-    world.repo.remove("old")?;
-    world.ready_at(LOCAL, "app", &commit("new", "2")?).await?;
-    world.gone(DEPLOYMENT, HOME, "app-old").await?;
-    assert_eq!(shows(&world.sandbox, "default", "web", "2").await?, uid, "a renamed bundle keeps its objects");
-
-    world.sandbox.delete(GIT_REPO, LOCAL, "app").await?;
-    world.gone(GIT_REPO, LOCAL, "app").await?;
-    world.gone(DEPLOYMENT, HOME, "app-new").await?;
-    assert_eq!(world.sandbox.find("ConfigMap", "default", "web").await?, None);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod healing;
+mod interruptions;
 mod operations;
 mod schemas;
 mod sources;
@@ -16,15 +17,15 @@ use serde_json::{Value, json};
 
 use crate::support::{Moorline, Outcome, Running};
 
-const LOCAL: &str = "fleet-local";
+pub(crate) const LOCAL: &str = "fleet-local";
 /// The local cluster's namespace on the hub.
 const HOME: &str = "cluster-fleet-local-local-1a3d67d0a899";
-const GIT_REPO: &str = "gitrepos.fleet.cattle.io";
-const BUNDLE: &str = "bundles.fleet.cattle.io";
-const DEPLOYMENT: &str = "bundledeployments.fleet.cattle.io";
-const CLUSTER: &str = "clusters.fleet.cattle.io";
-const CONTENT: &str = "contents.fleet.cattle.io";
-const CRD: &str = "CustomResourceDefinition";
+pub(crate) const GIT_REPO: &str = "gitrepos.fleet.cattle.io";
+pub(crate) const BUNDLE: &str = "bundles.fleet.cattle.io";
+pub(crate) const DEPLOYMENT: &str = "bundledeployments.fleet.cattle.io";
+pub(crate) const CLUSTER: &str = "clusters.fleet.cattle.io";
+pub(crate) const CONTENT: &str = "contents.fleet.cattle.io";
+pub(crate) const CRD: &str = "CustomResourceDefinition";
 
 /// A control plane, a hub on it, and a git repository.
 struct World {
@@ -129,7 +130,7 @@ impl World {
     }
 }
 
-async fn start_hub(kubeconfig: &Path, arguments: &[&str], until: &str) -> Result<Running> {
+pub(crate) async fn start_hub(kubeconfig: &Path, arguments: &[&str], until: &str) -> Result<Running> {
     let hub = Moorline::on(kubeconfig).arg("hub").args(arguments).spawn()?;
     logs(&hub, until).await?;
     Ok(hub)
@@ -149,12 +150,12 @@ fn address(hub: &Running) -> Result<String> {
     Ok(rest.split(['"', '\n']).next().unwrap_or_default().into())
 }
 
-fn condition<'a>(object: &'a Value, which: &str) -> &'a Value {
+pub(crate) fn condition<'a>(object: &'a Value, which: &str) -> &'a Value {
     let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
     conditions.find(|condition| condition["type"] == which).unwrap_or(&Value::Null)
 }
 
-fn config_map(name: &str, value: &str) -> String {
+pub(crate) fn config_map(name: &str, value: &str) -> String {
     json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name }, "data": { "value": value } })
         .to_string()
 }

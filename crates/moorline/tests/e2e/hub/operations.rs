@@ -35,6 +35,11 @@ async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
         "{metrics}"
     );
 
+    ensure!(
+        metrics.contains("fleet_gitjob_duration_seconds_count{name=\"app\",namespace=\"fleet-local\"} 1\n"),
+        "{metrics}"
+    );
+
     let leader = || async {
         anyhow::Ok(
             world.sandbox.get("Lease", "cattle-fleet-system", "moorline-hub").await?["spec"]["holderIdentity"].take(),

@@ -22,6 +22,9 @@ fn compare(path: &str, ours: &Value, theirs: &Value, differences: &mut Vec<Strin
             differ(key);
         }
     }
+    if theirs["nullable"] == true && ours["nullable"] != true && !path.contains(".status") {
+        differ("only Fleet accepts null");
+    }
     let is_open = ours["x-kubernetes-preserve-unknown-fields"] == true;
     let names = |schema: &Value| {
         schema["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned()).collect::<Vec<_>>()

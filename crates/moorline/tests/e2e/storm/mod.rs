@@ -1,1 +1,75 @@
-//! storm
+//! A hub with a standby and three clusters take a stream of commits while things break at random.
+//!
+//! A seed fixes the commits and the faults, though not their timing. `cargo xtask storm` runs this at any length.
+
+mod calm;
+mod faults;
+mod fleet;
+mod history;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use self::fleet::Fleet;
+use self::history::History;
+use crate::hub::{GIT_REPO, LOCAL};
+
+const FAULTS_PER_COMMIT: u64 = 5;
+/// The next commit would cure much that is stuck, so the fleet is made to heal without one this often.
+const COMMITS_PER_CALM: u64 = 10;
+
+#[tokio::test]
+async fn the_fleet_heals_after_a_storm() -> Result<()> {
+    let (seed, faults) = (setting("MOORLINE_STORM_SEED", 1)?, setting("MOORLINE_STORM_FAULTS", 25)?);
+    let (mut random, mut history) = (StdRng::seed_from_u64(seed), History::default());
+    let mut fleet = Fleet::start().await?;
+    let first = history.advance(&fleet.repo, &mut random, true)?;
+    calm::converge(&fleet, &history, &first).await?;
+    let identities = calm::identities(&fleet).await?;
+    for cluster in &mut fleet.clusters {
+        cluster.rotate_ca().await?;
+    }
+
+    let (started, commits, mut dealt) = (Instant::now(), faults.div_ceil(FAULTS_PER_COMMIT), 0);
+    let tell = |news: &str| println!("{:7.1}s {news}", started.elapsed().as_secs_f64());
+    for number in 1..=commits {
+        let ends_in_calm = number % COMMITS_PER_CALM == 0 || number == commits;
+        let commit = history.advance(&fleet.repo, &mut random, ends_in_calm)?;
+        tell(&format!("commit {number}: {commit:.7}"));
+        let mut seeds = StdRng::from_rng(&mut random);
+        while dealt < faults.min(number * FAULTS_PER_COMMIT) {
+            tokio::time::sleep(Duration::from_millis(seeds.random_range(0..800))).await;
+            if let Some(fault) = faults::strike(&mut fleet, seeds.random()).await? {
+                dealt += 1;
+                tell(&format!("fault {dealt}: {fault}"));
+            }
+        }
+        if !ends_in_calm {
+            breathe(&fleet, &commit).await;
+            continue;
+        }
+        calm::settle(&fleet, &history, &commit).await?;
+        assert_eq!(calm::identities(&fleet).await?, identities);
+        for cluster in &fleet.clusters {
+            cluster.check_ca().await?;
+        }
+        tell("healed");
+    }
+    fleet.check_processes()
+}
+
+/// Gives some leader the time to see a commit, since faults that hit an idle hub show nothing.
+async fn breathe(fleet: &Fleet, commit: &str) {
+    let seen = sandbox::eventually_within(Duration::from_secs(20), "the commit is seen", || async {
+        ensure!(fleet.hub().get(GIT_REPO, LOCAL, "storm").await?["status"]["pollingCommit"] == commit);
+        Ok(())
+    });
+    seen.await.ok();
+}
+
+fn setting(variable: &str, default: u64) -> Result<u64> {
+    Ok(std::env::var(variable).map_or(Ok(default), |text| text.parse())?)
+}

@@ -1,0 +1,135 @@
+//! What a hub would deploy, worked out by its own scans and rules. Nothing is written.
+
+use std::sync::Arc;
+
+use api::{Options, labels};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use super::source::Job;
+use super::{git, helm_op, kubeconfig};
+use crate::decide::definition::Definition;
+use crate::hub::Hub;
+use crate::id::{Id, Key, Kind};
+use crate::index::SourceObject;
+use crate::{Error, Settings, watch};
+
+/// A hub that only looks, at the resources of every shard.
+pub struct Forecaster {
+    hub: Arc<Hub>,
+    _watches: JoinSet<()>,
+}
+
+/// What one GitRepo, HelmOp or hand-written Bundle would give.
+#[derive(Default)]
+pub struct Forecast {
+    /// Its sound bundles.
+    pub bundles: Vec<Targets>,
+    /// Why some bundles, or all, are missing; empty if none is.
+    pub error: String,
+    /// Suspect and unsupported settings.
+    pub warning: String,
+}
+
+/// A bundle, and where it would go.
+pub struct Targets {
+    /// With its files.
+    pub bundle: bundle::Bundle,
+    /// Each targeted Cluster as `namespace/name`, with its options or why it has none.
+    pub clusters: Vec<(String, Result<Options, Error>)>,
+}
+
+impl Forecaster {
+    /// Reads the hub's resources.
+    pub async fn start(config: kube::Config, settings: Settings) -> Result<Self, Error> {
+        let client =
+            kube::Client::try_from(config.clone()).map_err(|cause| Error::request("use the kubeconfig", cause))?;
+        // A guest makes do with the CRDs that there are.
+        let hub = Arc::new(Hub::new(Settings { shard: labels::GUEST_SHARD.into(), ..settings }, config, client));
+        let mut watches = JoinSet::new();
+        let lists = watch::KINDS.map(|kind| {
+            let (listed, list) = oneshot::channel();
+            watches.spawn(watch::follow(hub.clone(), kind, listed));
+            list
+        });
+        let listed = tokio::time::timeout(std::time::Duration::from_secs(300), futures::future::join_all(lists)).await;
+        listed.map_err(|_| Error::Timeout("list the hub's resources".into()))?;
+        Ok(Self { hub, _watches: watches })
+    }
+
+    /// Fetches and scans a GitRepo.
+    pub async fn git_repo(&self, namespace: &str, name: &str) -> Forecast {
+        self.source(&Kind::GitRepo.named(namespace, name)).await
+    }
+
+    /// Fetches a HelmOp's chart.
+    pub async fn helm_op(&self, namespace: &str, name: &str) -> Forecast {
+        self.source(&Kind::HelmOp.named(namespace, name)).await
+    }
+
+    /// Targets a hand-written Bundle.
+    pub fn bundle(&self, object: api::Bundle) -> Forecast {
+        let key = Key::of(&object.metadata);
+        let targets = || {
+            if !object.spec.contents_id.is_empty() {
+                return Err(Error::Invalid("its files are in an OCI registry; give them inline".into()));
+            }
+            self.target(&key.namespace, &Definition::new(bundle::Bundle::from_resource(object)?, "")?)
+        };
+        match targets() {
+            Ok(targets) => Forecast { bundles: vec![targets], ..Forecast::default() },
+            Err(error) => Forecast { error: error.to_string(), ..Forecast::default() },
+        }
+    }
+
+    /// How the hub would reach a cluster; none if only an agent could serve it.
+    pub async fn route(&self, cluster: &api::Cluster) -> Result<Option<kube::Config>, Error> {
+        Ok(match kubeconfig::Route::to(cluster)? {
+            kubeconfig::Route::Local => Some(self.hub.config.clone()),
+            kubeconfig::Route::Agent => None,
+            kubeconfig::Route::Secret(name) => {
+                let id = Kind::Cluster.id(&Key::of(&cluster.metadata));
+                let data = self.hub.named_secret(&id, "kubeConfigSecret", name).await?;
+                Some(kubeconfig::from_secret(name, data.get("value")).await?)
+            }
+        })
+    }
+
+    async fn source(&self, id: &Id) -> Forecast {
+        let failed = |error: String| Forecast { error, ..Forecast::default() };
+        let Some(job) = self.hub.with(|index| Job::new(&self.hub, id, index)) else {
+            return failed("it no longer exists".into());
+        };
+        let refreshed = match &job.object {
+            SourceObject::Git(repo) => git::refresh(&job, repo).await,
+            SourceObject::Helm(op) => helm_op::refresh(&job, op).await,
+        };
+        if let Err((_, error)) = refreshed {
+            return failed(error.to_string());
+        }
+        let scanned = self.hub.with(|index| {
+            let entry = index.sources.get_mut(id)?;
+            Some((entry.scan.take()?, entry.progress.warning.clone()))
+        });
+        let Some((scan, warning)) = scanned else { return failed("it changed while it was read".into()) };
+        match scan.bundles.values().map(|definition| self.target(&id.key.namespace, definition)).collect() {
+            Ok(bundles) => Forecast { bundles, error: scan.errors.clone(), warning },
+            Err(error) => failed(error.to_string()),
+        }
+    }
+
+    fn target(&self, namespace: &str, definition: &Definition) -> Result<Targets, Error> {
+        let mut bundle = definition.bundle.clone();
+        bundle.files = bundle::Files::from_resources(&definition.content.files()?)?;
+        let (rules, candidates) =
+            self.hub.with(|index| (index.rules(namespace), index.candidates(namespace, &bundle.labels)));
+        let options = |cluster: &bundle::Cluster| {
+            let Some(bundle::Targeted { mut options, .. }) = bundle.target(cluster)? else { return Ok(None) };
+            rules.admit_deployment(&mut options, &bundle.labels)?;
+            Ok(Some(options))
+        };
+        let clusters =
+            candidates.iter().filter_map(|(key, view)| Some((key.to_string(), options(view).transpose()?))).collect();
+        Ok(Targets { bundle, clusters })
+    }
+}

@@ -1,0 +1,113 @@
+//! What the storm hits: a hub with a standby, and three clusters.
+
+use anyhow::{Context, Result, ensure};
+use sandbox::{Ca, Fault, GitRepo, Proxy, Sandbox, Server};
+use serde_json::{Value, json};
+
+use super::history::DEFINITION;
+use crate::hub::{CRD, LOCAL, start_hub};
+use crate::support::Running;
+
+const FLEET: &str = "fleet.cattle.io/v1alpha1";
+
+pub(super) struct Fleet {
+    /// The hub's two replicas.
+    pub(super) replicas: Vec<Replica>,
+    /// The first is the hub's own.
+    pub(super) clusters: Vec<Cluster>,
+    pub(super) repo: GitRepo,
+    pub(super) git: Server,
+}
+
+pub(super) struct Replica {
+    pub(super) process: Running,
+    /// Its way to the hub's API server.
+    pub(super) proxy: Proxy,
+}
+
+pub(super) struct Cluster {
+    pub(super) name: &'static str,
+    /// The hub's way to it, unless it is the hub's own.
+    pub(super) proxy: Option<Proxy>,
+    pub(super) sandbox: Sandbox,
+    /// The CA that was last injected into its CRD.
+    ca: Option<Ca>,
+}
+
+impl Fleet {
+    pub(super) async fn start() -> Result<Self> {
+        let (hub, east, west) = tokio::try_join!(Sandbox::start(), Sandbox::start(), Sandbox::start())?;
+        let mut replicas = Vec::new();
+        for role in ["leading", "standing by"] {
+            let proxy = hub.proxy().await?;
+            replicas.push(Replica { process: start_hub(proxy.kubeconfig(), &[], role).await?, proxy });
+        }
+        let repo = GitRepo::new()?;
+        let clusters = vec![Cluster { name: "local", proxy: None, sandbox: hub, ca: None }];
+        let mut fleet = Self { replicas, clusters, git: repo.serve()?, repo };
+        for (name, sandbox) in [("east", east), ("west", west)] {
+            let proxy = sandbox.proxy().await?;
+            let kubeconfig = std::fs::read_to_string(proxy.kubeconfig())?;
+            fleet.apply("v1", "Secret", name, json!({ "stringData": { "value": kubeconfig } })).await?;
+            fleet.apply(FLEET, "Cluster", name, json!({ "spec": { "kubeConfigSecret": name } })).await?;
+            fleet.clusters.push(Cluster { name, proxy: Some(proxy), sandbox, ca: None });
+        }
+        let spec = json!({
+            "repo": fleet.git.url(),
+            "pollingInterval": "1s",
+            "targets": [{ "clusterSelector": {} }],
+            "correctDrift": { "enabled": true },
+        });
+        fleet.apply(FLEET, "GitRepo", "storm", json!({ "spec": spec })).await?;
+        Ok(fleet)
+    }
+
+    pub(super) fn hub(&self) -> &Sandbox {
+        &self.clusters[0].sandbox
+    }
+
+    pub(super) fn proxies(&self) -> Vec<&Proxy> {
+        let downstream = self.clusters.iter().filter_map(|cluster| cluster.proxy.as_ref());
+        self.replicas.iter().map(|replica| &replica.proxy).chain(downstream).collect()
+    }
+
+    /// Kills a replica, and waits until another leads or stands by in its place.
+    pub(super) async fn replace(&mut self, number: usize) -> Result<()> {
+        self.check_processes()?;
+        let replica = &mut self.replicas[number];
+        replica.process.kill();
+        replica.proxy.decide(|_| Fault::Pass);
+        replica.process = start_hub(replica.proxy.kubeconfig(), &[], " lead").await?;
+        Ok(())
+    }
+
+    pub(super) fn check_processes(&mut self) -> Result<()> {
+        for Replica { process, .. } in &mut self.replicas {
+            ensure!(!process.has_exited() && !process.log().contains("panicked"), "{}", process.log_tail());
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, api_version: &str, kind: &str, name: &str, mut body: Value) -> Result<()> {
+        (body["apiVersion"], body["kind"]) = (json!(api_version), json!(kind));
+        body["metadata"] = json!({ "namespace": LOCAL, "name": name });
+        self.hub().apply(&body.to_string()).await
+    }
+}
+
+impl Cluster {
+    /// Acts as the controller that owns the CRD's CA.
+    pub(super) async fn rotate_ca(&mut self) -> Result<()> {
+        self.check_ca().await?;
+        self.sandbox.inject_ca(CRD, DEFINITION, "injector", self.ca.insert(Ca::new()?).pem()).await
+    }
+
+    /// Nobody puts a lost CA back, so one that is there now has been there all along.
+    pub(super) async fn check_ca(&self) -> Result<()> {
+        let Some(ca) = &self.ca else { return Ok(()) };
+        let definition = self.sandbox.get(CRD, "", DEFINITION).await?;
+        let live = definition.pointer("/spec/conversion/webhook/clientConfig/caBundle").context("the CA is gone")?;
+        ensure!(*live == ca.base64(), "the CA on {} was overwritten with {live}", self.name);
+        Ok(())
+    }
+}
