@@ -6,6 +6,7 @@ mod cache;
 mod chart;
 mod credentials;
 mod error;
+mod file;
 mod git;
 mod http;
 mod pauses;

@@ -1,5 +1,6 @@
-//! Charts in OCI registries: the pulling half of the distribution API, over our own HTTP rules.
+//! Charts and other artifacts in OCI registries: the pulling half of the distribution API, over our own HTTP rules.
 
+use bytes::Bytes;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderValue, LINK, WWW_AUTHENTICATE};
 use reqwest::{Method, Response, StatusCode};
 use serde::Deserialize;
@@ -10,11 +11,14 @@ use super::digest::Digest;
 use super::{Download, versions};
 use crate::error::{ErrorKind, Result};
 use crate::http::{self, Http, MAX_JSON_BYTES};
-use crate::{Basic, Credentials, Sources};
+use crate::sources::{FETCH_DEADLINE, persist};
+use crate::{Basic, Credentials, Secret, Sources, redact_url};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 /// The second is what Helm pushed before 3.7.
 const CHART_LAYERS: [&str; 2] = ["application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"];
+/// A layer's file name, as `oras push` records it.
+const TITLE: &str = "org.opencontainers.image.title";
 const MAX_TAG_PAGES: usize = 1000;
 
 /// `HOST/NAME[:TAG][@DIGEST]`.
@@ -28,7 +32,7 @@ struct Name<'a> {
 
 impl<'a> Name<'a> {
     fn parse(text: &'a str) -> Result<Self> {
-        let invalid = || ErrorKind::Invalid.because("an OCI chart is written oci://HOST/NAME, in lower case");
+        let invalid = || ErrorKind::Invalid.because("an OCI address is written oci://HOST/NAME, in lower case");
         let (host, rest) = text.trim_end_matches('/').split_once('/').ok_or_else(invalid)?;
         let split = |text: &'a str, at| text.split_once(at).map_or((text, None), |(head, tail)| (head, Some(tail)));
         let (rest, digest) = split(rest, '@');
@@ -60,6 +64,34 @@ pub(super) async fn find(sources: &Sources, name: &str, wanted: &str, credential
     let digest = registry.chart_layer(version.as_deref().unwrap_or_default(), name.digest.as_ref()).await?;
     let url = registry.url(&["blobs", &digest.to_string()]);
     Ok(Download { http: registry.http, url, digest: Some(digest), version })
+}
+
+impl Sources {
+    /// Fetches one file of the artifact `HOST/NAME[:TAG][@DIGEST]`: the first of `titles` that it has. A bearer
+    /// token is sent to the registry as it is.
+    pub async fn fetch_artifact(
+        &self,
+        reference: &str,
+        titles: &[String],
+        credentials: &Credentials,
+        token: Option<&Secret>,
+    ) -> Result<Bytes> {
+        let attempt = || async {
+            let name = Name::parse(reference)?;
+            let mut registry = Registry::new(self, &name, credentials)?;
+            registry.http = registry.http.authorized(&registry.base, token.map(Secret::bearer));
+            let layers = registry.layers(name.tag.unwrap_or("latest"), name.digest.as_ref()).await?;
+            let layer = titles.iter().find_map(|title| layers.iter().find(|it| it["annotations"][TITLE] == **title));
+            let lacking = || ErrorKind::NotFound.because(format_args!("it has none of {}", titles.join(", ")));
+            let digest = Digest::parse(layer.and_then(|layer| layer["digest"].as_str()).ok_or_else(lacking)?)?;
+            let url = registry.url(&["blobs", &digest.to_string()]);
+            let download = Download { http: registry.http, url, digest: None, version: None };
+            let bytes = self.download(&download, credentials).await?;
+            digest.verify(&bytes).map(|()| bytes)
+        };
+        let file = persist(FETCH_DEADLINE, attempt).await;
+        file.map_err(|error| error.about(redact_url(&format!("oci://{reference}"))))
+    }
 }
 
 struct Registry {
@@ -111,14 +143,19 @@ impl Registry {
         Err(ErrorKind::TooLarge.because(format_args!("it has more than {MAX_TAG_PAGES} pages of tags")))
     }
 
-    async fn chart_layer(&mut self, version: &str, pinned: Option<&Digest>) -> Result<Digest> {
+    async fn layers(&mut self, version: &str, pinned: Option<&Digest>) -> Result<Vec<serde_json::Value>> {
         let reference = pinned.map_or_else(|| version.replace('+', "_"), Digest::to_string);
         let response = self.get(&self.url(&["manifests", &reference]), MANIFEST).await?;
         let manifest = http::body(response, MAX_JSON_BYTES).await?;
         pinned.map(|digest| digest.verify(&manifest)).transpose()?;
         let manifest: serde_json::Value = serde_json::from_slice(&manifest).unwrap_or_default();
-        let mut layers = manifest["layers"].as_array().into_iter().flatten();
-        let layer = layers.find(|layer| CHART_LAYERS.iter().any(|kind| layer["mediaType"] == *kind));
+        Ok(manifest["layers"].as_array().cloned().unwrap_or_default())
+    }
+
+    async fn chart_layer(&mut self, version: &str, pinned: Option<&Digest>) -> Result<Digest> {
+        let layers = self.layers(version, pinned).await?;
+        let layer = layers.iter().find(|layer| CHART_LAYERS.iter().any(|kind| layer["mediaType"] == *kind));
+        let reference = pinned.map_or_else(|| version.to_owned(), Digest::to_string);
         let digest = layer.and_then(|layer| layer["digest"].as_str());
         Digest::parse(
             digest.ok_or_else(|| ErrorKind::Invalid.because(format_args!("{reference} is not a Helm chart")))?,

@@ -1,0 +1,32 @@
+//! Single files from a web server.
+
+use bytes::Bytes;
+use reqwest::Method;
+use reqwest::header::{ACCEPT, HeaderMap, HeaderValue};
+use url::Url;
+
+use crate::error::{ErrorKind, Result};
+use crate::sources::{FETCH_DEADLINE, persist};
+use crate::{Basic, Credentials, MAX_FILE_BYTES, Secret, Sources, http, redact_url};
+
+impl Sources {
+    /// Fetches a file. The bearer token, or else the URL's user and password, goes to the URL's server and no other.
+    pub async fn fetch_file(&self, url: &str, accept: &'static str, token: Option<&Secret>) -> Result<Bytes> {
+        let mut url = Url::parse(url).map_err(|error| ErrorKind::Invalid.because(error).about(redact_url(url)))?;
+        let basic = Basic::take_from(&mut url);
+        let authorization = token.map(Secret::bearer).or(basic.as_ref().map(Basic::header));
+        let http = self.clients.get(&url, &Credentials::default())?.authorized(&url, authorization);
+        let attempt = || async {
+            let headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(accept))]);
+            http::body(http::success(http.send(Method::GET, &url, headers).await?)?, MAX_FILE_BYTES).await
+        };
+        persist(FETCH_DEADLINE, attempt).await
+    }
+}
+
+impl Secret {
+    /// The value of an `Authorization` header.
+    pub(crate) fn bearer(&self) -> Self {
+        format!("Bearer {}", self.expose()).into()
+    }
+}
