@@ -107,10 +107,18 @@ impl<'a> Events<'a> {
         });
         let kind = match error.kind() {
             Kind::RecursionLimitExceeded => ErrorKind::TooDeep,
-            _ => ErrorKind::Syntax(error.info()),
+            _ => ErrorKind::Syntax(error.info() + &no_break_space_hint(self.text, error.marker().line())),
         };
         kind.at(position(error.marker()))
     }
+}
+
+/// Text pasted from a web page often has one, and the parser stumbles only on the next line.
+fn no_break_space_hint(text: &str, line: usize) -> String {
+    let mut near = (1..=line).zip(text.lines()).skip(line.saturating_sub(2));
+    let found =
+        near.find(|(_, text)| text.contains(":\u{A0}") || text.trim_start_matches([' ', '-']).starts_with('\u{A0}'));
+    found.map(|(number, _)| format!("; line {number} has a no-break space (U+00A0) for a space")).unwrap_or_default()
 }
 
 fn scalar<'a>(text: Cow<'a, str>, style: granit::ScalarStyle, tag: Option<&granit::Tag>) -> Scalar<'a> {

@@ -76,6 +76,8 @@ fn errors_point_at_the_fault() {
         yaml::parse("# \u{1B}").unwrap_err().to_string(),
         "line 1, column 3: the control character U+001B is not allowed"
     );
+    let pasted = yaml::parse("a:\n  b:\u{A0}1\n  c: 2\n").unwrap_err().to_string();
+    assert!(pasted.ends_with("; line 2 has a no-break space (U+00A0) for a space"), "{pasted}");
 }
 
 #[test]
