@@ -5,28 +5,18 @@ use serde_json::json;
 use crate::support::Files;
 
 #[test]
-fn a_nil_value_is_named_with_its_line_and_the_include_chain() {
-    let message = Files::new()
-        .with("templates/_helpers.tpl", "{{ define \"image\" }}\nimage: {{ .Values.image.tag }}\n{{ end }}")
-        .with("templates/pod.yaml", "kind: Pod\nspec:\n  {{ include \"image\" . }}")
-        .refusal();
-    for part in [
-        "c/templates/_helpers.tpl:2",
-        ".Values.image is nil",
-        "image: {{ .Values.image.tag }}",
-        "c/templates/pod.yaml:3",
-    ] {
-        assert!(message.contains(part), "{part} is not in:\n{message}");
-    }
-}
-
-#[test]
-fn invalid_output_is_shown_around_the_fault() {
-    let message =
-        Files::new().with("templates/a.yaml", "a: 1\n---\nkind: Pod\nname: {{ \"x: y\" }}\nlast: 1\n").refusal();
-    let (first, excerpt) = message.split_once('\n').unwrap();
-    assert!(first.starts_with("c/templates/a.yaml renders invalid YAML; in its output, line 4, column 8: "), "{first}");
-    assert_eq!(excerpt, "1 | a: 1\n2 | ---\n3 | kind: Pod\n4 | name: x: y\n  |        ^\n5 | last: 1");
+fn the_manual_shows_the_real_messages_for_nil_values_and_invalid_output() {
+    let web = || Files::new().chart("", "web", "");
+    let messages = [
+        web()
+            .with("templates/_helpers.tpl", "{{ define \"image\" }}\nimage: {{ .Values.image.tag }}\n{{ end }}")
+            .with("templates/pod.yaml", "kind: Pod\nspec:\n  {{ include \"image\" . }}"),
+        web().with("templates/secret.yaml", "kind: Secret\npassword: {{ .Values.password | b64enc }}"),
+        web().with("templates/pod.yaml", "kind: Service\n---\nkind: Pod\nname: {{ \"x: y\" }}\nspec: {}\n"),
+    ];
+    let blocks = include_str!("../../../../docs/charts.md").split("```text\n").skip(1);
+    let shown: Vec<_> = blocks.filter_map(|block| block.split("\n```").next()).collect();
+    assert_eq!(shown, messages.map(|files| files.refused_like_helm()));
 }
 
 #[test]
