@@ -28,6 +28,8 @@ pub struct Rendered {
     pub documents: Vec<Document>,
     /// Documents annotated as Helm hooks.
     pub hooks: Vec<Document>,
+    /// Store the hooks and run none for this revision, as when a release is taken over unchanged.
+    pub skip_hooks: bool,
     /// The chart's `crds/` files: created and upgraded, never deleted.
     pub crds: Vec<Document>,
     /// The CRDs whose keep policy is a default and not their author's. These are held, so an approval deletes them.

@@ -43,6 +43,9 @@ pub struct Policy {
     pub fields: Vec<FieldRule>,
     /// Objects whose absence is not drift.
     pub may_be_missing: Vec<Selector>,
+    /// More field managers that count as an earlier deployer when an object is adopted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub predecessors: Vec<String>,
 }
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);

@@ -72,6 +72,12 @@ impl Api {
         }
     }
 
+    /// The events of a watch that ends by itself. Call it on the background runtime.
+    pub(crate) async fn events(&self, path: &str) -> Result<Vec<Value>> {
+        let body = self.http.get(format!("{}{path}", self.server)).send().await?.error_for_status()?.bytes().await?;
+        Ok(serde_json::Deserializer::from_slice(&body).into_iter().collect::<Result<_, _>>()?)
+    }
+
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<Value> {
         self.call(Method::POST, path, Some(object)).await?.success()
     }

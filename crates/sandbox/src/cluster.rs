@@ -149,7 +149,7 @@ impl Sandbox {
 
     /// The audit log: every answered request but those of the control plane and of the sandbox's own helpers.
     pub async fn requests(&self) -> Result<Vec<Request>> {
-        read_audit_log(&self.dir().join(AUDIT_LOG), None).await
+        read_audit_log(&self.dir().join(AUDIT_LOG), 0, None).await
     }
 
     /// kubectl, aimed at this sandbox.

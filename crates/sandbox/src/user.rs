@@ -1,12 +1,14 @@
 //! Administrator identities, and what the audit log says they did.
 
 use std::fs;
+use std::io::SeekFrom;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use base64::prelude::*;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use crate::plane::AUDIT_LOG;
 use crate::{Ca, Certificate};
@@ -17,6 +19,8 @@ pub struct User {
     name: String,
     kubeconfig: PathBuf,
     certificate: Certificate,
+    /// How long the audit log was before this user existed.
+    log_start: u64,
 }
 
 impl User {
@@ -37,7 +41,8 @@ impl User {
         let kubeconfig = dir.join(format!("{name}.kubeconfig"));
         fs::write(&kubeconfig, format!("{content:#}"))?;
         fs::set_permissions(&kubeconfig, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
-        Ok(Self { name: name.to_owned(), kubeconfig, certificate })
+        let log_start = fs::metadata(dir.join(AUDIT_LOG))?.len();
+        Ok(Self { name: name.to_owned(), kubeconfig, certificate, log_start })
     }
 
     pub(crate) fn identity(&self) -> Result<reqwest::Identity> {
@@ -69,7 +74,7 @@ impl User {
 
     /// This user's answered requests, oldest first.
     pub async fn requests(&self) -> Result<Vec<Request>> {
-        read_audit_log(&self.kubeconfig.with_file_name(AUDIT_LOG), Some(&self.name)).await
+        read_audit_log(&self.kubeconfig.with_file_name(AUDIT_LOG), self.log_start, Some(&self.name)).await
     }
 
     /// Those of [`User::requests`] that tried to change something.
@@ -132,10 +137,13 @@ pub(crate) fn persists(path: &str, query: &str) -> bool {
     !review && !query.split('&').any(|pair| pair == "dryRun=All")
 }
 
-pub(crate) async fn read_audit_log(log: &Path, user: Option<&str>) -> Result<Vec<Request>> {
-    let log = tokio::fs::read_to_string(log).await?;
+pub(crate) async fn read_audit_log(path: &Path, start: u64, user: Option<&str>) -> Result<Vec<Request>> {
+    let (mut file, mut log) = (tokio::fs::File::open(path).await?, Vec::new());
+    file.seek(SeekFrom::Start(start)).await?;
+    file.read_to_end(&mut log).await?;
+    let log = String::from_utf8_lossy(&log);
     let mention = user.map(|user| format!(r#""user":{{"username":"{user}""#)).unwrap_or_default();
-    // The last line may be half written. A watch is logged twice, and counts from when it starts.
+    // The first and last lines may be cut. A watch is logged twice, and counts from when it starts.
     let events =
         log.lines().filter(|line| line.contains(&mention)).filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let once = events.filter(|event| (event["verb"] == "watch") == (event["stage"] == "ResponseStarted"));

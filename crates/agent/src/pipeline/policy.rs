@@ -25,6 +25,7 @@ pub(super) fn policy(options: &Options, extensions: &Extensions) -> Policy {
         prune: extensions.prune.iter().map(selector).collect(),
         fields: fields.collect(),
         may_be_missing: patches.iter().flat_map(may_be_missing).collect(),
+        ..Policy::default()
     }
 }
 

@@ -90,6 +90,16 @@ impl Discovery {
         discovery
     }
 
+    #[cfg(test)]
+    pub(crate) fn of(kinds: &[TypeName]) -> Self {
+        let mut discovery = Self::default();
+        for &kind in kinds {
+            let namespaced = ![crate::kinds::CRD, crate::kinds::NAMESPACE].contains(&kind);
+            discovery.add(Resource { namespaced, ..Resource::stable(kind) });
+        }
+        discovery
+    }
+
     fn add(&mut self, resource: Resource) {
         self.resources.entry(resource.kind.clone()).or_default().push(resource);
     }

@@ -10,7 +10,7 @@ use super::apply::ONLY_IF_ABSENT;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Commit, Dependents, Outcome};
 use crate::kinds::{SERVICE, STATEFUL_SET};
-use crate::object::Fields;
+use crate::object::{Fields, differ_in_content};
 use crate::ownership::{Contests, overlay, server_changes};
 use crate::plan::{Intent, Step};
 use crate::record::Applied;
@@ -56,7 +56,7 @@ impl<'a> Executor<'a> {
         let mut step = Cow::Borrowed(planned);
         let mut backoff = Backoff::within(PATIENCE);
         loop {
-            let problem = match self.attempt(&step).await {
+            let problem = match self.attempt(&step, &planned.live).await {
                 Ok(Some(mut written)) => {
                     // The release's namespace is created ahead of its turn, to hold the record.
                     if matches!((&planned.intent, &written.change.action), (Intent::Create, Action::Changed)) {
@@ -87,8 +87,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// `None` when the object is to be read first.
-    async fn attempt(&self, step: &Step<'a>) -> Result<Option<Written>, Problem> {
+    /// `None` when the object is to be read first. `before` is the object as it was ahead of the first attempt.
+    async fn attempt(&self, step: &Step<'a>, before: &Value) -> Result<Option<Written>, Problem> {
         let key = &step.object.key;
         let mut notes = step.decision.notes.clone();
         let (action, applied) = match &step.intent {
@@ -109,7 +109,12 @@ impl<'a> Executor<'a> {
                 (Action::Replaced, Some(applied(step, &stored)))
             }
             Intent::Update => {
-                let (action, stored) = self.update(step, &mut notes).await?;
+                let stored = self.update(step, &mut notes).await?;
+                let action = match stored["metadata"]["uid"] == step.live["metadata"]["uid"] {
+                    false => Action::Replaced,
+                    true if differ_in_content(before, &stored) => Action::Changed,
+                    true => Action::Unchanged,
+                };
                 (action, Some(applied(step, &stored)))
             }
         };
@@ -130,27 +135,21 @@ impl<'a> Executor<'a> {
         })
     }
 
-    async fn update(&self, step: &Step<'a>, notes: &mut Vec<Note>) -> Result<(Action, Value), Problem> {
+    async fn update(&self, step: &Step<'a>, notes: &mut Vec<Note>) -> Result<Value, Problem> {
         let step = &*self.with_managers(step).await?;
-        let (stored, unchanged_at) = match self.inherit_and_apply(step, notes).await {
-            Err(Problem::Api(refusal)) if refusal.outcome() == Outcome::InvalidFields => {
-                // Inheriting has moved the object to a new version.
-                let step = &self.read_again(step).await?;
-                match self.detour(step, &refusal).await? {
-                    Detour::Replace(dependents) => {
-                        return Ok((Action::Replaced, self.replace(step, dependents, notes).await?));
-                    }
-                    Detour::Update { body, .. } => {
-                        let updated = self.cluster.update(&step.object.address()?, &body, Commit::Yes).await?;
-                        let step = self.planner.step(step.object, Cow::Owned(updated));
-                        (self.inherit_and_apply(&step, notes).await?.0, String::new())
-                    }
-                }
-            }
-            result => result?,
+        let refusal = match self.inherit_and_apply(step, notes).await {
+            Err(Problem::Api(refusal)) if refusal.outcome() == Outcome::InvalidFields => refusal,
+            result => return result,
         };
-        let is_same = stored.text("/metadata/resourceVersion") == unchanged_at;
-        Ok((if is_same { Action::Unchanged } else { Action::Changed }, stored))
+        // Inheriting has moved the object to a new version.
+        let step = &self.read_again(step).await?;
+        match self.detour(step, &refusal).await? {
+            Detour::Replace(dependents) => self.replace(step, dependents, notes).await,
+            Detour::Update { body, .. } => {
+                let updated = self.cluster.update(&step.object.address()?, &body, Commit::Yes).await?;
+                self.inherit_and_apply(&self.planner.step(step.object, Cow::Owned(updated)), notes).await
+            }
+        }
     }
 
     /// The step for the object as it is now, if that is still an update.
@@ -174,8 +173,7 @@ impl<'a> Executor<'a> {
         Ok(Cow::Owned(self.planner.step(step.object, Cow::Owned(live))))
     }
 
-    /// Returns the object as stored, and the version that it had before the apply.
-    async fn inherit_and_apply(&self, step: &Step<'_>, notes: &mut Vec<Note>) -> Result<(Value, String), Problem> {
+    async fn inherit_and_apply(&self, step: &Step<'_>, notes: &mut Vec<Note>) -> Result<Value, Problem> {
         let mut version = step.live.text("/metadata/resourceVersion").to_owned();
         if let Some(managers) = &step.decision.managers {
             let operations = json!([
@@ -185,12 +183,12 @@ impl<'a> Executor<'a> {
             let patched = self.cluster.json_patch(&step.object.address()?, &operations, Commit::Yes).await?;
             version = patched.text("/metadata/resourceVersion").into();
         }
-        Ok((self.apply(step.object, &step.decision.body, &version, Commit::Yes, notes).await?, version))
+        self.apply(step.object, &step.decision.body, &version, Commit::Yes, notes).await
     }
 
     /// The server words each refusal differently, so it is asked instead, with dry runs, what it would accept.
     async fn detour(&self, step: &Step<'_>, refusal: &ApiError) -> Result<Detour, Problem> {
-        let body = overlay(&step.decision.body, self.planner.last_of(step.object), &step.live, &step.decision.spared);
+        let body = overlay(&step.decision, self.planner.last_of(step.object), &step.live);
         if body != *step.live {
             match self.cluster.update(&step.object.address()?, &body, Commit::DryRun).await {
                 Ok(result) => return Ok(Detour::Update { body, result }),
@@ -250,6 +248,9 @@ impl<'a> Executor<'a> {
             },
             Intent::Replace => {
                 self.check_replacement(step, HEADLESS).await.map(|_| (Action::Replaced, body.clone()))?
+            }
+            Intent::Update if step.decision.needs_managers => {
+                (Action::Changed, overlay(&step.decision, self.planner.last_of(step.object), &step.live))
             }
             // With no version: an object whose status moves meanwhile must not escape the check.
             Intent::Update => match self.apply(step.object, body, "", Commit::DryRun, &mut notes).await {

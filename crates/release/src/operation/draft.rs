@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Release;
 use crate::manifest::{Hook, Origin, Parsed};
+use crate::object::Fields;
 use crate::plan::Purpose;
 use crate::record::{Attachment, HelmRelease, Operation, Record, State, join_documents};
 use crate::{Document, Error, Rendered, Status};
@@ -52,7 +53,12 @@ impl Release {
         state.policy.clone_from(&rendered.policy);
         state.default_keep.clone_from(&rendered.default_keep);
         state.operation = if self.is_upgrade() { Operation::Upgrade } else { Operation::Install };
-        self.next_draft(payload, state, rendered.crds.clone())
+        let mut draft = self.next_draft(payload, state, rendered.crds.clone())?;
+        if rendered.skip_hooks {
+            let (before, after) = draft.state.operation.events();
+            draft.state.hooks_done = [before, after].map(|event| event.name().into()).into();
+        }
+        Ok(draft)
     }
 
     /// The newest revision, to be finished or restored.
@@ -108,6 +114,8 @@ impl Release {
         payload.info.first_deployed = first.filter(|time| !time.is_empty()).unwrap_or_else(|| now.clone());
         payload.info.last_deployed = now;
         payload.info.deleted.clear();
+        // A Fleet agent uninstalls a release whose newest revision has this and that it has no order for.
+        payload.chart.discard("/metadata/annotations", "fleet.cattle.io/agent-namespace");
         state.hooks_done.clear();
         state.adopted = false;
         Draft::new(Record::new(payload.clone()), &payload, state, Purpose::Revision, crds)

@@ -4,6 +4,7 @@ mod attempt;
 mod converge;
 mod draft;
 mod expected;
+mod foreign;
 mod preview;
 mod remove;
 
@@ -14,6 +15,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 pub use self::expected::{Expected, Inspection};
+pub use self::foreign::Stored;
 pub use self::preview::Preview;
 use crate::manifest::{Origin, Parsed};
 use crate::object::Fields;

@@ -18,6 +18,10 @@ fn ca_bundles(type_name: (&str, &str)) -> Option<&'static str> {
     }
 }
 
+fn has_place_for(object: &Value, field: &Path) -> bool {
+    field.parent().is_some_and(|(parent, _)| parent.get(object).is_some())
+}
+
 impl Deciding<'_> {
     pub(super) fn delegate(&mut self) {
         self.delegate_ca_bundles();
@@ -51,6 +55,9 @@ impl Deciding<'_> {
         let Some(pointer) = ca_bundles(self.case.key.type_name()) else { return };
         let now = self.case.now;
         for path in self.places(pointer, &[self.case.wanted, self.live]) {
+            if !has_place_for(self.case.wanted, &path) {
+                continue;
+            }
             let (wanted, live) = (path.get(self.case.wanted), path.get(self.live));
             let last = self.case.last.and_then(|last| path.get(last));
             let is_held = self.managers.other_holder(&path).is_some();
@@ -73,6 +80,14 @@ impl Deciding<'_> {
                 self.note(Note::Delegated, &path);
             }
         }
+    }
+
+    /// The CAs of webhooks that git has dropped. Left behind, one would make the rest of the object invalid.
+    pub(super) fn stranded_ca_bundles(&self, last: &Value) -> Vec<Path> {
+        let pointer = ca_bundles(self.case.key.type_name());
+        let mut places = pointer.map(|pointer| self.places(pointer, &[self.live])).unwrap_or_default();
+        places.retain(|path| has_place_for(last, path) && !has_place_for(self.case.wanted, path));
+        places
     }
 
     fn delegate_replicas(&mut self) {

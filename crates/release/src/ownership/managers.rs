@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::field_set::FieldSet;
 use super::path::Path;
+use crate::Policy;
 use crate::cluster::MANAGER;
 use crate::object::Fields;
 
@@ -46,7 +47,7 @@ impl Manager<'_> {
         entry["manager"] == MANAGER && entry["operation"] == "Apply" && entry.text("/subresource").is_empty()
     }
 
-    fn is_inherited(&self, is_adoption: bool, undo_hand_edits: bool) -> bool {
+    fn is_inherited(&self, is_adoption: bool, policy: &Policy) -> bool {
         if !self.entry.text("/subresource").is_empty() {
             return false;
         }
@@ -57,7 +58,8 @@ impl Manager<'_> {
             "kubectl-client-side-apply" if is_adoption => true,
             // Taking its annotation away would restart the pods a second time.
             "kubectl-rollout" => false,
-            _ => undo_hand_edits && self.is_by_hand(),
+            name if is_adoption && policy.predecessors.iter().any(|it| it == name) => true,
+            _ => policy.force && self.is_by_hand(),
         }
     }
 
@@ -74,7 +76,7 @@ pub(super) struct Managers<'a> {
 }
 
 impl<'a> Managers<'a> {
-    pub(super) fn of(live: &'a Value, undo_hand_edits: bool) -> Self {
+    pub(super) fn of(live: &'a Value, policy: &Policy) -> Self {
         let entries = live.items("/metadata/managedFields");
         let is_adoption = !entries.iter().any(Manager::is_our_apply);
         let mut managers = Self { all: Vec::new(), shape: FieldSet::default() };
@@ -82,7 +84,7 @@ impl<'a> Managers<'a> {
             let mut manager = Manager { entry, fields: FieldSet::parse(&entry["fieldsV1"]), role: Role::Other };
             if Manager::is_our_apply(entry) {
                 manager.role = Role::Ours;
-            } else if manager.is_inherited(is_adoption, undo_hand_edits) {
+            } else if manager.is_inherited(is_adoption, policy) {
                 manager.role = Role::Inherited;
             }
             managers.shape.merge(&manager.fields);
@@ -111,10 +113,15 @@ impl<'a> Managers<'a> {
         self.holding(path).map(|manager| manager.role).eq([Role::Ours])
     }
 
+    /// Whether an entry is in a version that is no longer served, which fails every apply.
+    pub(super) fn has_dead_version(&self, is_served: impl Fn(&str) -> bool) -> bool {
+        self.all.iter().any(|manager| !is_served(manager.entry.text("/apiVersion")))
+    }
+
     /// The `managedFields` to write before applying, or `None` if they can stay.
     ///
     /// Inherited entries and the `seized` paths move into our Apply entry, so that the apply removes whatever of them
-    /// it leaves out. An entry in a version that is no longer served would fail every apply, so it gets ours.
+    /// it leaves out. An entry in a dead version gets ours.
     pub(super) fn rewritten(
         &self,
         seized: &[Path],

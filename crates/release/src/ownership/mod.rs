@@ -51,6 +51,8 @@ pub(crate) struct Decision<'a> {
     pub(crate) differs: bool,
     /// The `managedFields` to write first.
     pub(crate) managers: Option<Value>,
+    /// Whether no apply can succeed, not even as a dry run, until `managers` is written.
+    pub(crate) needs_managers: bool,
     /// Fields that git removed, which go only because `managers` gives them to us.
     pub(crate) seized: Vec<Path>,
     /// Fields that are left to others.
@@ -75,7 +77,7 @@ pub(crate) fn decide<'a>(case: &Case<'a>, live: &Value) -> Decision<'a> {
     let mut deciding = Deciding {
         case,
         live,
-        managers: Managers::of(live, case.policy.force),
+        managers: Managers::of(live, case.policy),
         rules: Vec::new(),
         body: Cow::Borrowed(case.wanted),
         spared: Vec::new(),
@@ -86,21 +88,25 @@ pub(crate) fn decide<'a>(case: &Case<'a>, live: &Value) -> Decision<'a> {
     deciding.delegate();
     let differs = live.is_null() || deciding.settle_differences();
     let seized = deciding.removed_but_held();
-    let is_served = |version: &str| case.discovery.resource(version, &case.key.kind).is_some();
     let api_version = case.wanted["apiVersion"].as_str().unwrap_or_default();
-    let managers = deciding.managers.rewritten(&seized, api_version, |it| it == api_version || is_served(it));
+    let is_served = |it: &str| it == api_version || case.discovery.resource(it, &case.key.kind).is_some();
+    let managers = deciding.managers.rewritten(&seized, api_version, is_served);
+    let needs_managers = deciding.managers.has_dead_version(is_served);
     let Deciding { body, spared, notes, contests, .. } = deciding;
     let body = match body {
         Cow::Borrowed(_) => Cow::Borrowed(case.wanted),
         Cow::Owned(body) => Cow::Owned(body),
     };
-    Decision { body, differs, managers, seized, spared, notes, contests }
+    Decision { body, differs, managers, needs_managers, seized, spared, notes, contests }
 }
 
 /// Where the server stored something other than what was sent: `500m` for `0.5`, nothing for `false`, a webhook's
 /// rewrite. Remembering these is what lets drift be judged by value, with no dry run.
 pub(crate) fn server_changes(sent: &Value, stored: &Value) -> Vec<String> {
-    compare::differences(sent, stored, &Managers::of(stored, false)).into_iter().map(|it| it.mark).collect()
+    compare::differences(sent, stored, &Managers::of(stored, &Policy::default()))
+        .into_iter()
+        .map(|it| it.mark)
+        .collect()
 }
 
 struct Deciding<'a> {
@@ -140,7 +146,8 @@ impl Deciding<'_> {
         let git_changed = self.git_changed(path);
         let is_the_clusters = match self.owner_of(path) {
             Some(FieldOwner::Git) => false,
-            Some(FieldOwner::Cluster) => is_held,
+            // A scale to zero leaves the field with no holder at all.
+            Some(FieldOwner::Cluster) => is_held || (!git_changed && path.get(self.live).is_some()),
             Some(FieldOwner::Ignored) => is_held || !git_changed,
             None => is_held && self.git_leaves_empty(path),
         };
@@ -170,6 +177,9 @@ impl Deciding<'_> {
     fn removed_but_held(&self) -> Vec<Path> {
         let Some(last) = self.case.last else { return Vec::new() };
         let mut removed = compare::removals(last, self.case.wanted, self.live, &self.managers.shape);
+        let stranded = self.stranded_ca_bundles(last);
+        let stranded: Vec<_> = stranded.into_iter().filter(|ca| !removed.iter().any(|it| it.contains(ca))).collect();
+        removed.extend(stranded);
         removed.retain(|path| {
             let is_given_away = matches!(self.owner_of(path), Some(FieldOwner::Cluster | FieldOwner::Ignored));
             let stays = self.spared.iter().any(|spared| spared.contains(path))

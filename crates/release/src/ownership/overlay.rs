@@ -5,9 +5,12 @@
 
 use serde_json::Value;
 
+use super::Decision;
 use super::compare::{differences, removals};
 use super::managers::Managers;
 use super::path::{Path, Step};
+use crate::Policy;
+use crate::object::is_empty;
 
 /// Fields of which a map may have only one.
 const ALTERNATIVES: [&[&str]; 5] = [
@@ -18,13 +21,14 @@ const ALTERNATIVES: [&[&str]; 5] = [
     &["maxUnavailable", "minAvailable"],
 ];
 
-/// The live object with `body` written over it, less what git removed and what the new values rule out.
-pub(crate) fn overlay(body: &Value, last: Option<&Value>, live: &Value, spared: &[Path]) -> Value {
-    let managers = Managers::of(live, false);
+/// The live object with the decided body written over it, less what git removed and what the new values rule out.
+pub(crate) fn overlay(decision: &Decision, last: Option<&Value>, live: &Value) -> Value {
+    let (body, managers) = (&*decision.body, Managers::of(live, &Policy::default()));
     let mut result = live.clone();
-    for path in last.map(|last| removals(last, body, live, &managers.shape)).unwrap_or_default() {
-        if !spared.iter().any(|kept| kept.contains(&path)) {
-            path.remove(&mut result);
+    let removed = last.map(|last| removals(last, body, live, &managers.shape)).unwrap_or_default();
+    for path in removed.iter().chain(&decision.seized) {
+        if !decision.spared.iter().any(|kept| kept.contains(path)) {
+            remove_with_empty_parents(path, &mut result, body);
         }
     }
     for difference in differences(body, live, &managers) {
@@ -36,6 +40,17 @@ pub(crate) fn overlay(body: &Value, last: Option<&Value>, live: &Value, spared: 
         path.set(&mut result, value.clone());
     }
     result
+}
+
+/// An empty map that git does not ask for may be invalid, where none at all is not.
+fn remove_with_empty_parents(path: &Path, object: &mut Value, body: &Value) {
+    path.remove(object);
+    if let Some((parent, _)) = path.parent()
+        && parent.get(object).is_some_and(is_empty)
+        && parent.get(body).is_none()
+    {
+        remove_with_empty_parents(&parent, object, body);
+    }
 }
 
 fn clear_rivals(siblings: &mut Value, wanted: &Value, parent: &Path, step: &Step, value: &Value) {

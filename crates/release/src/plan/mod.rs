@@ -97,8 +97,9 @@ impl Planner {
                 Intent::Leave => contests = step.decision.contests.clone(),
                 _ => applied = applied.map(|applied| Applied { digest: String::new(), ..applied }),
             }
-            let (key, resource) = (step.object.key.clone(), step.object.resource.clone());
-            let keep = self.keep(step.object);
+            // A kind whose server is down is missing from discovery, and its objects must still be found later.
+            let resource = step.object.resource.clone().or_else(|| earlier?.resource.clone());
+            let (key, keep) = (step.object.key.clone(), self.keep(step.object));
             inventory.insert(Entry { key, resource, standing: Standing::Wanted, keep, applied, contests });
         }
         for leftover in &plan.leftovers {

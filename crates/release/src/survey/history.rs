@@ -15,8 +15,9 @@ pub(super) async fn inventory(store: &Store, records: &[Record], discovery: &Dis
     let foreign = in_effect(records.get(ours.map_or(0, |index| index + 1)..).unwrap_or_default());
     for record in foreign {
         for object in manifest_of(store, record, discovery).await?.objects.into_values() {
-            let keep = inventory.get(&object.key).map_or(Keep::IfAnnotated, |entry| entry.keep);
-            let (key, resource) = (object.key, object.resource);
+            let earlier = inventory.get(&object.key);
+            let keep = earlier.map_or(Keep::IfAnnotated, |entry| entry.keep);
+            let (key, resource) = (object.key, object.resource.or_else(|| earlier?.resource.clone()));
             inventory.insert(Entry {
                 key,
                 resource,
@@ -40,7 +41,7 @@ pub(super) async fn last_manifest(store: &Store, records: &[Record], discovery: 
 }
 
 /// The revisions whose objects may be live: the last that was deployed, and those after it.
-fn in_effect(records: &[Record]) -> &[Record] {
+pub(crate) fn in_effect(records: &[Record]) -> &[Record] {
     let start = match records.iter().rposition(|it| it.status().was_deployed() || it.status() == Status::Uninstalled) {
         Some(index) if records.get(index).is_some_and(|record| record.status() == Status::Uninstalled) => index + 1,
         found => found.unwrap_or(0),

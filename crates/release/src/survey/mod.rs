@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 
+pub(crate) use self::history::in_effect;
 use crate::cluster::{ApiError, Cluster, Discovery, Reading, Resource};
 use crate::kinds::{self, AUTOSCALER};
 use crate::manifest::{Manifest, Parsed};

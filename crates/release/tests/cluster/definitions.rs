@@ -83,9 +83,8 @@ async fn a_ca_that_git_rotates_is_written() -> Result<()> {
 #[tokio::test]
 async fn conversion_can_be_switched_off_after_an_injection() -> Result<()> {
     let rig = Rig::new().await?;
-    rig.deploy(&[&converted_crd("caBundle: Cg==")]).await?;
-    for off in ["conversion: {strategy: None}", ""] {
-        rig.deploy(&[&converted_crd("caBundle: Cg==")]).await?;
+    for (placeholder, off) in [("caBundle: Cg==", "conversion: {strategy: None}"), ("caBundle: Cg==", ""), ("", "")] {
+        rig.deploy(&[&converted_crd(placeholder)]).await?;
         inject(&rig).await?;
         rig.deploy(&[&crd_with(&[version("v1", true, ANY_SPEC)], off)]).await?;
         assert_eq!(rig.get(CRD, WIDGETS).await?["spec"]["conversion"], json!({ "strategy": "None" }));

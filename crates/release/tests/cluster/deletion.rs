@@ -206,6 +206,8 @@ async fn objects_change_hands_with_their_uids_whichever_release_goes_first() -> 
         for (rig, documents) in order {
             rig.try_deploy(documents).await?;
         }
+        // The release that went first forgets what has been taken since.
+        order[0].0.try_deploy(order[0].1).await?;
         giver.assert_settled().await?;
         taker.assert_settled().await?;
         giver.remove().await?;

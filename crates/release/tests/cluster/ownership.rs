@@ -178,9 +178,26 @@ async fn replicas_that_only_we_own_outlast_a_move_to_an_autoscaler() -> Result<(
 async fn a_scaler_with_no_autoscaler_object_keeps_replicas() -> Result<()> {
     let rig = Rig::new().await?;
     rig.deploy(&[&deployment("replicas: 2", "")]).await?;
-    scale(&rig, "keda", 0).await?;
+    scale(&rig, "scaler", 1).await?;
     rig.deploy(&[&deployment("replicas: 2", "args: [next]")]).await?;
-    assert_eq!(replicas(&rig).await?, 0);
+    assert_eq!(replicas(&rig).await?, 1);
+    Ok(())
+}
+
+/// Kubernetes records no manager for a scale to zero.
+#[tokio::test]
+async fn a_scale_to_zero_stays_under_an_autoscaler_or_a_rule() -> Result<()> {
+    for has_autoscaler in [true, false] {
+        let mut rig = Rig::new().await?;
+        let extra = if has_autoscaler { autoscaler() } else { String::new() };
+        rig.policy.fields = if has_autoscaler { vec![] } else { rule("/spec/replicas", FieldOwner::Cluster) };
+        rig.deploy(&[&deployment("replicas: 2", ""), &extra]).await?;
+        scale(&rig, "scaler", 0).await?;
+        for container in ["args: [next]", "args: [last]"] {
+            rig.deploy(&[&deployment("replicas: 2", container), &extra]).await?;
+            assert_eq!(replicas(&rig).await?, 0);
+        }
+    }
     Ok(())
 }
 

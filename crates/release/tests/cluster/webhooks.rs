@@ -1,6 +1,6 @@
 //! Webhooks and aggregated APIs whose backends are down.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use release::{Action, Cluster, Error};
 use sandbox::{Ca, Sandbox, eventually};
 
@@ -95,7 +95,7 @@ async fn a_group_that_is_down_fails_only_its_own_objects_and_none_is_forgotten()
     assert!(rig.cluster.rediscover().await?.api_versions().contains(&rig.fill("NS.test/v1")));
 
     for next in [[config("c", "k: two"), instance], [config("c", "k: three"), String::new()]] {
-        let error = rig.fails(&[&next[0], &next[1]]).await?;
+        let error = rig.fails(&[&next[0], &next[1]]).await.with_context(|| format!("{next:?}"))?;
         assert_eq!(error.failures().iter().map(|it| &it.key.kind).collect::<Vec<_>>(), ["Widget"]);
     }
     assert_eq!(sandbox.get("ConfigMap", &rig.ns, "c").await?["data"]["k"], "three");
