@@ -1,0 +1,92 @@
+//! Follows the objects of a provider's release: are they ready, and as the release has them?
+
+use std::collections::BTreeMap;
+
+use health::{Readiness, Seen, Subscription, Target};
+use kube::Client;
+use release::{Expected, Inspection, Note, ObjectKey, Release};
+
+use super::Shared;
+use crate::problem::Problem;
+use crate::status::Complaint;
+
+pub(super) struct Objects {
+    client: Client,
+    expected: Expected,
+    keys: BTreeMap<Target, ObjectKey>,
+    subscription: Subscription,
+    /// Kept so that only an object that has changed is judged again. A provider's CRDs are megabytes.
+    verdicts: BTreeMap<Target, Verdict>,
+}
+
+struct Verdict {
+    seen: Seen,
+    readiness: Readiness,
+    has_drifted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Finding {
+    pub(super) unready: Option<Complaint>,
+    pub(super) has_drifted: bool,
+}
+
+impl Objects {
+    pub(super) async fn follow(shared: &Shared, release: &Release) -> Result<Self, Problem> {
+        let expected = release.expected().await?;
+        let keys = expected.objects().map(|(key, api_version)| {
+            let (kind, namespace, name) = (key.kind.clone(), key.namespace.clone(), key.name.clone());
+            (Target { api_version: api_version.into(), kind, namespace, name }, key.clone())
+        });
+        let keys: BTreeMap<_, _> = keys.collect();
+        let subscription = shared.watches.subscribe(keys.keys().cloned());
+        Ok(Self { client: shared.client.clone(), expected, keys, subscription, verdicts: BTreeMap::new() })
+    }
+
+    pub(super) async fn changed(&self) {
+        self.subscription.changed().await;
+    }
+
+    pub(super) async fn look(&mut self) -> Finding {
+        for (target, seen) in self.subscription.observe().await.objects {
+            if self.verdicts.get(&target).is_none_or(|verdict| verdict.seen != seen)
+                && let Some(key) = self.keys.get(&target)
+            {
+                let verdict = self.judge(key, seen);
+                self.verdicts.insert(target, verdict);
+            }
+        }
+        Finding { unready: self.complaint().await, has_drifted: self.verdicts.values().any(|it| it.has_drifted) }
+    }
+
+    fn judge(&self, key: &ObjectKey, seen: Seen) -> Verdict {
+        let lacking = |what: &str| Readiness::Progressing(what.into());
+        let (readiness, has_drifted) = match &seen {
+            Seen::Absent if self.expected.inspect(key, None) == Inspection::Excused => (Readiness::Ready, false),
+            Seen::Absent => (lacking("it is missing"), true),
+            Seen::Unreadable(problem) => (lacking(problem), false),
+            Seen::Present(live) => live.parse().map_or((lacking("it cannot be read"), false), |live| {
+                let has_drifted = match self.expected.inspect(key, Some(&live)) {
+                    Inspection::Present(notes) => notes.iter().any(|note| matches!(note, Note::Drifted(_))),
+                    _ => true,
+                };
+                (health::readiness(&live), has_drifted)
+            }),
+        };
+        Verdict { seen, readiness, has_drifted }
+    }
+
+    /// A Deployment says the most: what else is unready usually shows in its pods.
+    async fn complaint(&self) -> Option<Complaint> {
+        let unready = self.verdicts.iter().filter(|(_, verdict)| !verdict.readiness.is_ready());
+        let (target, verdict) = unready.min_by_key(|(target, _)| target.kind != "Deployment")?;
+        let key = self.keys.get(target)?;
+        if let Seen::Present(live) = &verdict.seen
+            && let Some(live) = live.parse()
+        {
+            let cause = health::explain(&self.client, &live, &verdict.readiness).await.cause;
+            return Some((cause.reason(), format!("{key}: {cause}")));
+        }
+        Some(("ObjectNotReady", format!("{key}: {}", verdict.readiness.message())))
+    }
+}

@@ -1,0 +1,39 @@
+//! Finds the Cluster API Operator. Two controllers for one provider would undo each other's work.
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+
+use crate::problem::{Problem, Reason, request};
+
+pub(super) const DEPLOYMENTS: &str = "clusterctl.cluster.x-k8s.io/core=capi-operator";
+/// This also finds one that runs outside the cluster, or under other labels.
+const LEASE: &str = "metadata.name=controller-leader-election-capi-operator";
+
+pub(super) async fn absent(client: &Client) -> Result<(), Problem> {
+    let (deployments, leases) = (Api::<Deployment>::all(client.clone()), Api::<Lease>::all(client.clone()));
+    let doing = "look for the Cluster API Operator";
+    let deployments = request(doing, deployments.list(&ListParams::default().labels(DEPLOYMENTS))).await?;
+    let leases = request(doing, leases.list(&ListParams::default().fields(LEASE))).await?;
+    let has_pods = |it: &&Deployment| {
+        it.spec.as_ref().and_then(|it| it.replicas).max(it.status.as_ref().and_then(|it| it.replicas)) > Some(0)
+    };
+    let deployment = deployments.iter().find(has_pods).map(|it| ("Deployment", it.namespace(), it.name_any()));
+    let lease = leases.iter().find(|it| it.spec.as_ref().is_some_and(is_held));
+    match deployment.or(lease.map(|it| ("Lease", it.namespace(), it.name_any()))) {
+        None => Ok(()),
+        Some((kind, namespace, name)) => Err(Reason::OperatorRunning.because(format_args!(
+            "the Cluster API Operator is running ({kind} {}/{name}), so moorline leaves providers alone; \
+             uninstall it and keep its CRDs, and moorline takes over",
+            namespace.unwrap_or_default()
+        ))),
+    }
+}
+
+fn is_held(lease: &LeaseSpec) -> bool {
+    let term = SignedDuration::from_secs(lease.lease_duration_seconds.unwrap_or_default().into());
+    lease.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())
+        && lease.renew_time.as_ref().is_some_and(|renewed| Timestamp::now().duration_since(renewed.0) < term)
+}

@@ -1,0 +1,99 @@
+//! The CRDs of the seven kinds, and of clusterctl's inventory.
+
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::core::schema::{OptionalIntOrString, StructuralSchemaRewriter};
+use kube::core::{ApiResource, GroupVersionKind};
+use kube::{Api, Client, ResourceExt};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use crate::json::{digest, put, text};
+use crate::kind::Kind;
+use crate::problem::{Problem, request};
+use crate::provider::{CLUSTERCTL_LABEL, CORE_LABEL};
+use crate::spec::Spec;
+use crate::status::Status;
+
+/// Marks a CRD as ours, and tells whether it is the one that this version would write.
+const DIGEST_ANNOTATION: &str = "moorline.dev/definition";
+
+/// The kind in which clusterctl records the providers of a cluster.
+pub(crate) fn inventory() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("clusterctl.cluster.x-k8s.io", "v1alpha3", "Provider"))
+}
+
+/// Creates the CRDs that are missing and updates our own. The operator's and clusterctl's are used as they are.
+pub(crate) async fn install(client: &Client) -> Result<(), Problem> {
+    let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk(&kind));
+    for mut crd in all() {
+        let (name, wanted) = (text(&crd, "/metadata/name").to_owned(), digest(&crd));
+        let live = request(&format!("read the CRD {name}"), api.get_metadata_opt(&name)).await?;
+        if live.is_none_or(|live| live.annotations().get(DIGEST_ANNOTATION).is_some_and(|ours| *ours != wanted)) {
+            put(&mut crd, &["metadata", "annotations", DIGEST_ANNOTATION], wanted);
+            let (params, patch) = (PatchParams::apply("moorline").force(), Patch::Apply(crd));
+            request(&format!("install the CRD {name}"), api.patch_metadata(&name, &params, &patch)).await?;
+        }
+    }
+    Ok(())
+}
+
+fn all() -> Vec<Value> {
+    let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let (state, reason) = (ready("status"), ready("reason"));
+    let columns = [("InstalledVersion", ".status.installedVersion"), ("Ready", &state), ("Reason", &reason)];
+    let fields = json!({ "spec": schema::<Spec>(), "status": schema::<Status>() });
+    let providers = Kind::ALL.map(|kind| {
+        let mut crd = define(&kind.resource(), &fields, &columns);
+        crd["spec"]["names"]["shortNames"] = json!([kind.short_name()]);
+        crd["spec"]["versions"][0]["subresources"] = json!({ "status": {} });
+        crd
+    });
+
+    let string = json!({ "type": "string" });
+    let fields = json!({ "providerName": string, "type": string, "version": string, "watchedNamespace": string });
+    let columns = [("Type", ".type"), ("Provider", ".providerName"), ("Version", ".version")];
+    let mut inventory = define(&inventory(), &fields, &columns);
+    inventory["metadata"]["labels"] = json!({ CLUSTERCTL_LABEL: "", CORE_LABEL: "inventory" });
+    inventory["spec"]["names"]["categories"] = json!(["cluster-api"]);
+    providers.into_iter().chain([inventory]).collect()
+}
+
+fn schema<T: JsonSchema>() -> Value {
+    // The server would write defaults into users' resources, and warns of formats that it does not know.
+    let trim = |schema: &mut Schema| {
+        schema.remove("default");
+        if schema.get("format").is_some_and(|format| format == "uint32") {
+            schema.insert("format".into(), "int32".into());
+        }
+    };
+    let settings = SchemaSettings::openapi3().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let settings = settings
+        .with_transform(RecursiveTransform(trim))
+        .with_transform(StructuralSchemaRewriter)
+        .with_transform(OptionalIntOrString);
+    settings.into_generator().into_root_schema_for::<T>().to_value()
+}
+
+fn define(resource: &ApiResource, fields: &Value, columns: &[(&str, &str)]) -> Value {
+    let columns = columns.iter().map(|(name, path)| json!({ "name": name, "type": "string", "jsonPath": path }));
+    let version = json!({
+        "name": resource.version,
+        "served": true,
+        "storage": true,
+        "additionalPrinterColumns": columns.collect::<Value>(),
+        "schema": { "openAPIV3Schema": { "type": "object", "properties": fields } },
+    });
+    let names = json!({ "kind": resource.kind, "plural": resource.plural });
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": { "name": format!("{}.{}", resource.plural, resource.group) },
+        "spec": { "group": resource.group, "scope": "Namespaced", "names": names, "versions": [version] },
+    })
+}

@@ -1,0 +1,113 @@
+//! Why a provider is not as its spec says.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+const REQUEST_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Problem {
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    OperatorRunning,
+    InvalidSpec,
+    CoreName,
+    Duplicate,
+    VersionFormat,
+    NoVersion,
+    Downgrade,
+    FetchConfig,
+    WaitingForCore,
+    Contract,
+    Fetch,
+    /// A Secret or ConfigMap that the spec names is missing.
+    MissingInput,
+    MissingVariables,
+    Components,
+    Customization,
+    Patch,
+    Apply,
+    Deletion,
+    Request,
+}
+
+impl Reason {
+    pub(crate) fn because(self, message: impl Display) -> Problem {
+        Problem { reason: self, message: message.to_string() }
+    }
+
+    /// As a condition gives it: the operator's word, where it has one.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::OperatorRunning => "OperatorRunning",
+            Self::InvalidSpec => "InvalidSpec",
+            Self::CoreName => "IncorrectCoreProviderNameReason",
+            Self::Duplicate => "MoreThanOneExists",
+            Self::VersionFormat => "IncorrectVersionFormat",
+            Self::NoVersion => "EmptyVersionReason",
+            Self::Downgrade => "UnsupportedProviderDowngradeReason",
+            Self::FetchConfig => "FetchConfigValidationError",
+            Self::WaitingForCore => "WaitingForCoreProviderReady",
+            Self::Contract => "CAPIVersionIncompatibility",
+            Self::Fetch => "ComponentsFetchError",
+            Self::MissingInput => "MissingInput",
+            Self::MissingVariables => "MissingVariables",
+            Self::Components => "InvalidComponents",
+            Self::Customization => "ComponentsCustomizationError",
+            Self::Patch => "ComponentsPatchError",
+            Self::Apply => "InstallFailed",
+            Self::Deletion => "OldComponentsDeletionError",
+            Self::Request => "RequestFailed",
+        }
+    }
+
+    pub(crate) fn is_preflight(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            InvalidSpec
+                | CoreName
+                | Duplicate
+                | VersionFormat
+                | NoVersion
+                | Downgrade
+                | FetchConfig
+                | WaitingForCore
+                | Contract
+        )
+    }
+
+    /// Whether its cause can go away without a change to anything that is watched.
+    pub(crate) fn needs_retries(self) -> bool {
+        use Reason::*;
+        matches!(self, OperatorRunning | Duplicate | Fetch | Apply | Deletion | Request)
+    }
+}
+
+impl From<release::Error> for Problem {
+    fn from(error: release::Error) -> Self {
+        Reason::Apply.because(error)
+    }
+}
+
+impl From<source::Error> for Problem {
+    fn from(error: source::Error) -> Self {
+        Reason::Fetch.because(error)
+    }
+}
+
+/// Gives a request to the API server its deadline, and its failure a subject.
+pub(crate) async fn request<T>(doing: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, Problem> {
+    let failed = |cause: &dyn Display| Reason::Request.because(format_args!("cannot {doing}: {cause}"));
+    match tokio::time::timeout(REQUEST_DEADLINE, call).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(failed(&status.message)),
+        Ok(Err(error)) => Err(failed(&error)),
+        Err(_) => Err(failed(&"the API server does not answer")),
+    }
+}
