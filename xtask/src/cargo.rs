@@ -1,6 +1,6 @@
 //! Runs cargo from inside a task.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -19,8 +19,11 @@ pub(crate) fn command() -> Command {
     cargo
 }
 
-/// Builds `moorline` with optimisations, and returns where it is.
-pub(crate) fn build_release() -> Result<PathBuf> {
+/// Where `moorline` is: the program that was named, or else a fresh build with optimisations.
+pub(crate) fn given_or_release(given: Option<&Path>) -> Result<PathBuf> {
+    if let Some(binary) = given {
+        return binary.canonicalize().with_context(|| binary.display().to_string());
+    }
     let build = ["build", "--release", "--package", "moorline", "--message-format", "json-render-diagnostics"];
     let output = command().args(build).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "the build failed");

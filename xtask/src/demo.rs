@@ -21,7 +21,7 @@ const CA: &str = "/spec/conversion/webhook/clientConfig/caBundle";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Leave the cluster and the hub up until Ctrl-C, and print the kubeconfig
+    /// Leave the cluster and the hub up until Ctrl-C, and print the kubeconfig and the dashboard's address
     #[arg(long)]
     keep: bool,
 }
@@ -163,6 +163,14 @@ impl Demo {
             tools.into_iter().collect::<Result<Vec<_>>>()?.join(":")
         ));
         say(format_args!("   cd '{}'   # what you commit here is deployed", self.repo.path().display()));
+
+        let mut command = Command::new(&self.binary);
+        command.args(["ui", "--listen", "127.0.0.1:0"]).env("KUBECONFIG", self.sandbox.kubeconfig());
+        let ui = Process::spawn(command, &self.sandbox.dir().join("ui.log"))?;
+        let address = eventually("the dashboard is served", || async {
+            ui.log().lines().find(|line| line.starts_with("http://")).map(String::from).context(ui.log_tail())
+        });
+        heading(&format!("The dashboard is at {}", address.await?));
         Ok(tokio::signal::ctrl_c().await?)
     }
 

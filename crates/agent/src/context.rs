@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 const FORMAT: u32 = 1;
 const BUNDLE_LABEL: &str = "moorline.dev/bundle";
 const REPO_LABEL: &str = "moorline.dev/repo";
+pub(crate) const INHERITED_NAME: &str = "moorline.dev/inherited-name";
 
 /// Stored with every revision. It holds no values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,13 @@ pub struct Context {
     /// The user it was deployed as, if that was a service account.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) account: String,
+    /// The release keeps a name that Fleet gave it by an older rule.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_inherited_name: bool,
+
+    /// The Cluster API provider's resource, for a release that was made from one and not from a bundle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) provider: Option<api::ObjectRef>,
 
     /// The namespace of its BundleDeployment; empty when the command line deployed it.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -75,7 +83,8 @@ impl Context {
     /// The labels by which the release is found. They only narrow the search, since names are cut to fit them.
     pub(crate) fn record_labels(&self) -> StringMap {
         let named = [(BUNDLE_LABEL, &self.bundle), (REPO_LABEL, &self.repo)].into_iter();
-        named.filter(|(_, name)| !name.is_empty()).map(|(key, name)| (key.to_owned(), release_name(name))).collect()
+        let named = named.filter(|(_, name)| !name.is_empty()).map(|(key, name)| (key.to_owned(), release_name(name)));
+        named.chain(self.has_inherited_name.then(|| (INHERITED_NAME.into(), "true".into()))).collect()
     }
 }
 

@@ -108,6 +108,9 @@ pub enum Error {
     /// A hub would undo what was asked.
     #[error("bundle {0} is deployed by a hub, which would undo this; change it in git instead")]
     ManagedByHub(String),
+    /// The controller of Cluster API providers would.
+    #[error("this release is made from {0}, which would undo this; change or delete that resource instead")]
+    ManagedAsProvider(String),
     /// An approval is on the hub, and its cluster has not acted on it.
     #[error("the approval is recorded, but cluster {0} has not carried it out yet; `moorline why` says what keeps it")]
     ApprovalPending(String),

@@ -103,7 +103,13 @@ impl Installed {
 }
 
 /// Fails if this cluster is also the hub that deployed the release, and the hub still has its BundleDeployment.
+/// Likewise for a provider that still has its resource.
 pub(crate) async fn refuse_if_on_hub(destination: &Destination, release: &Release) -> Result<(), Error> {
+    if let Some(it) = Context::of(release).and_then(|context| context.provider)
+        && destination.cluster().lookup(&it.api_version, &it.kind, &it.namespace, &it.name).await?.is_some()
+    {
+        return Err(Error::ManagedAsProvider(format!("{} {}/{}", it.kind, it.namespace, it.name)));
+    }
     let Some(Context { hub_namespace, bundle, .. }) = Context::of(release).filter(Context::is_from_hub) else {
         return Ok(());
     };

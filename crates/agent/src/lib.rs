@@ -1,7 +1,8 @@
 //! Keeps one cluster at its bundles.
 //!
 //! One pipeline takes a bundle to its release. [`repository`] drives it for the command line, over a whole repository,
-//! and [`serve`] drives it for a hub, over one cluster's BundleDeployments. [`status`] says how a release is doing.
+//! and [`serve`] drives it for a hub, over one cluster's BundleDeployments. [`pull`] does that from beside the cluster.
+//! [`status`] says how a release is doing.
 
 mod approval;
 mod backoff;
@@ -12,6 +13,7 @@ mod destination;
 mod error;
 mod installed;
 mod pipeline;
+pub mod pull;
 pub mod repository;
 pub mod status;
 

@@ -10,6 +10,7 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::id::{Id, Key, Kind, version};
 use crate::index::Index;
+use crate::registration::Ledger;
 use crate::server::Server;
 use crate::work::{Agents, Polls};
 use crate::{Error, Settings};
@@ -23,6 +24,7 @@ pub(crate) struct Hub {
     pub(crate) config: kube::Config,
     pub(crate) server: Server,
     pub(crate) agents: Agents,
+    pub(crate) ledger: Ledger,
     pub(crate) polls: Polls,
     pub(crate) scans: Semaphore,
     /// For sources that failed last time, which may well hang again.
@@ -43,6 +45,7 @@ impl Hub {
             config,
             server: Server::new(client),
             agents: Agents::default(),
+            ledger: Ledger::default(),
             polls: Polls::default(),
             scans: Semaphore::new(SCANS),
             rescans: Semaphore::new(SCANS),

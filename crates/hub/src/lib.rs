@@ -14,6 +14,7 @@ mod id;
 mod index;
 mod lease;
 pub mod ops;
+mod registration;
 mod scheduler;
 mod server;
 mod status;
@@ -35,6 +36,7 @@ pub use crate::error::Error;
 use crate::hub::Hub;
 pub use crate::index::guest_namespace;
 use crate::lease::Elector;
+pub use crate::registration::Replica;
 pub use crate::work::{Forecast, Forecaster, Targets};
 
 /// How a hub runs.
@@ -54,6 +56,8 @@ pub struct Settings {
     pub api_server_url: Option<String>,
     /// The user as whom the hub deploys to its own cluster, if not itself.
     pub deploy_as: Option<String>,
+    /// Also installs the Cluster API providers of the hub's own cluster.
+    pub cluster_api: bool,
 }
 
 impl Settings {
@@ -121,8 +125,12 @@ async fn serve_term(hub: &Arc<Hub>, elector: &mut Elector, stop: &CancellationTo
     hub.leading.store(true, Ordering::Relaxed);
     let mut workers = JoinSet::new();
     workers.spawn(scheduler::run(hub.clone()));
+    workers.spawn(registration::watch(hub.clone()));
     workers.spawn(status::write(hub.clone()));
     workers.spawn(work::collect(hub.clone()));
+    if hub.settings.cluster_api {
+        workers.spawn(providers::serve(hub.config.clone(), stop.clone()));
+    }
     let wind_down = async {
         stop.cancelled().await;
         tracing::info!("stopping");

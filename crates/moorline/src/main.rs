@@ -3,6 +3,8 @@
 mod commands;
 mod connection;
 mod inventory;
+#[cfg(test)]
+mod manual;
 mod outcome;
 mod output;
 mod progress;

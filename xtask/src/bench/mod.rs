@@ -1,5 +1,7 @@
 //! `cargo xtask bench`: each benchmark prints its figures, and fails if they miss its targets.
 
+mod apply;
+mod fleet;
 mod preview;
 mod process;
 mod render;
@@ -20,6 +22,10 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Benchmark {
+    /// Install and upgrade charts beside Helm
+    Apply(apply::Args),
+    /// Run a hub and its agents at scale, beside a bare client and Fleet
+    Fleet(fleet::Args),
     /// Preview a change for a fleet, beside Helm for each cluster
     Preview(preview::Args),
     /// Render charts beside Helm
@@ -29,8 +35,10 @@ enum Benchmark {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let binary = args.binary.map_or_else(crate::cargo::build_release, |binary| Ok(binary.canonicalize()?))?;
+    let binary = crate::cargo::given_or_release(args.binary.as_deref())?;
     match args.benchmark {
+        Benchmark::Apply(args) => apply::run(&args, &binary),
+        Benchmark::Fleet(args) => fleet::run(args, binary),
         Benchmark::Preview(args) => preview::run(args, &binary),
         Benchmark::Render(args) => render::run(args, binary),
         Benchmark::Status(args) => status::run(args, binary),

@@ -4,6 +4,7 @@
 //! others, for `dependsOn` and for objects that move between bundles, it reads from the [board](board).
 
 mod board;
+mod caretaker;
 mod census;
 mod copies;
 mod inputs;
@@ -21,6 +22,7 @@ use futures::StreamExt;
 use health::Watches;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
+use release::Cluster;
 use tokio::sync::{OnceCell, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -28,6 +30,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use self::board::Board;
+pub(crate) use self::caretaker::Charge;
 use crate::{Destination, Error};
 
 /// After this many seconds the hub ends a watch, which is how one that has gone silent is noticed.
@@ -62,8 +65,28 @@ struct Shared {
     hub_inputs: Watches,
 }
 
+impl Shared {
+    /// The cluster, as the account that the hub names sees it. A record's own word for it is not trusted: whoever can
+    /// write Secrets in the release's namespace could change that.
+    async fn cluster_as(&self, account: &str) -> Result<Cluster, Error> {
+        self.destination.cluster_as(&match account {
+            "" => self.destination.user_for("", true).await?,
+            account => self.destination.user_named(account),
+        })
+    }
+}
+
 /// Serves the cluster until `stop`, whatever fails meanwhile. The only error is a `target` that makes no client.
 pub async fn serve(config: Config, stop: CancellationToken) -> Result<(), Error> {
+    serve_with(config, watch::Sender::default(), stop).await
+}
+
+/// As [`serve`]. Until the hub answers it looks after `charges`, and from then on it keeps them current.
+pub(crate) async fn serve_with(
+    config: Config,
+    charges: watch::Sender<Vec<Charge>>,
+    stop: CancellationToken,
+) -> Result<(), Error> {
     let Config { hub, namespace, target, agent_namespace, orphans } = config;
     let destination = Destination::new(target, &agent_namespace)?;
     let shared = Arc::new(Shared {
@@ -75,7 +98,9 @@ pub async fn serve(config: Config, stop: CancellationToken) -> Result<(), Error>
         board: watch::Sender::default(),
         census: OnceCell::new(),
     });
-    let mut crew = Crew { shared: shared.clone(), stop: stop.clone(), posts: BTreeMap::new(), tasks: JoinSet::new() };
+    let (relief, remembered) = (stop.child_token(), charges.borrow().clone());
+    let tasks = remembered.into_iter().map(|charge| caretaker::run(shared.clone(), charge, relief.clone())).collect();
+    let mut crew = Crew { shared: shared.clone(), stop: stop.clone(), posts: BTreeMap::new(), tasks, relief, charges };
     stop.run_until_cancelled(async { tokio::join!(crew.follow(), census::report_orphans(&shared, &orphans)) }).await;
     while crew.tasks.join_next().await.is_some() {}
     Ok(())
@@ -86,7 +111,11 @@ struct Crew {
     shared: Arc<Shared>,
     stop: CancellationToken,
     posts: BTreeMap<String, Post>,
+    /// The caretakers at first, and then the workers.
     tasks: JoinSet<()>,
+    /// Ends the caretakers.
+    relief: CancellationToken,
+    charges: watch::Sender<Vec<Charge>>,
 }
 
 /// Dropping it dismisses the worker, which leaves the cluster as it is.
@@ -105,7 +134,10 @@ impl Crew {
             match event {
                 Ok(watcher::Event::Init) => listed.clear(),
                 Ok(watcher::Event::InitApply(deployment)) => listed.push(deployment),
-                Ok(watcher::Event::InitDone) => self.replace(std::mem::take(&mut listed)),
+                Ok(watcher::Event::InitDone) => {
+                    self.relieve_caretakers().await;
+                    self.replace(std::mem::take(&mut listed));
+                }
                 Ok(watcher::Event::Apply(deployment)) => self.update([deployment]),
                 Ok(watcher::Event::Delete(deployment)) => self.dismiss(&deployment.name_any()),
                 Err(error) => {
@@ -113,6 +145,23 @@ impl Crew {
                 }
             }
             while self.tasks.try_join_next().is_some() {}
+            self.note_charges();
+        }
+    }
+
+    async fn relieve_caretakers(&mut self) {
+        if !self.relief.is_cancelled() {
+            self.relief.cancel();
+            while self.tasks.join_next().await.is_some() {}
+        }
+    }
+
+    fn note_charges(&self) {
+        if self.shared.board.borrow().is_listed && !self.charges.is_closed() {
+            let charges: Vec<_> = self.posts.values().filter_map(|post| Charge::of(&post.inbox.borrow())).collect();
+            if *self.charges.borrow() != charges {
+                self.charges.send_replace(charges);
+            }
         }
     }
 

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::board::{Board, Hold, goal};
+use super::caretaker::is_corrected;
 use super::inputs::Inputs;
 use super::pass::{Memory, Pass, Reached};
 use super::report::{self, Sight, Verdict};
@@ -27,7 +28,7 @@ use crate::{Context, Error};
 /// An attempt that takes less is not reported until it has ended, which saves a write for most.
 const SLOW: Duration = Duration::from_secs(1);
 /// The pauses after corrections that left drift behind.
-const CORRECTION_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
+pub(super) const CORRECTION_PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(60));
 /// Held objects are not watched. Somebody may delete them by hand, so they are looked at after these pauses.
 const RECHECK_PAUSES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(600));
 
@@ -281,13 +282,7 @@ impl Worker {
     }
 
     fn wants_correction(&self) -> bool {
-        let (spec, is_drifted) =
-            (&self.desk.deployment.spec, self.desk.sight.observed.as_ref().is_some_and(BundleStatus::needs_repair));
-        is_drifted
-            && spec.options.corrects_drift()
-            && !spec.paused
-            && !spec.off_schedule
-            && self.desk.deployment.removal().is_none()
+        self.desk.sight.observed.as_ref().is_some_and(BundleStatus::needs_repair) && is_corrected(&self.desk.deployment)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! [`Desired::decide`] only reads, and renders only if the input changed. [`Decision::apply`] writes.
 
+mod adopt;
 mod policy;
 mod render;
 mod values;
@@ -14,6 +15,7 @@ use bundle::{Files, Prepared};
 use release::{Cluster, ObjectKey, Preview, Release, ReleaseId, Report, Run};
 use serde_json::{Value, json};
 
+pub(crate) use self::adopt::{InheritedNames, Manifest};
 pub(crate) use self::policy::group_of;
 use crate::{Context, Destination, Error};
 
@@ -78,10 +80,16 @@ impl Desired {
         let (prepared, extensions) = self.load(destination).await?;
         context.health = crate::status::rule_set(&self.options, &extensions);
         let rules = self.rules(&cluster, &context).await?;
-        let rendered = render::render(&cluster, &release, prepared, self.options.clone(), values_from).await?;
+        let render = |turn| render::render(&cluster, turn, prepared.clone(), self.options.clone(), values_from.clone());
+        let rendered = render((release.next_revision(), release.is_upgrade())).await?;
         let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
         let policy = policy::policy(&self.options, &extensions);
-        let revision = release::Rendered { input, policy, ..render::revision(rendered, &context, &self.options) };
+        let mut revision = release::Rendered { input, policy, ..render::revision(rendered, &context, &self.options) };
+        if self.takes_over(&release) {
+            let is_deployed =
+                adopt::keep_stored(&release, &mut revision, |number| render((number, number > 1))).await?;
+            revision.skip_hooks = is_deployed && !force;
+        }
         Ok(Decision { claims: release.claims(&revision).await?, release, revision: Some(revision), warnings, rules })
     }
 

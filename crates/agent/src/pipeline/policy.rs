@@ -127,6 +127,7 @@ mod tests {
             prune: vec![claim],
             fields: Vec::new(),
             may_be_missing: Vec::new(),
+            predecessors: Vec::new(),
         };
         assert_eq!(policy, expected);
         assert!(policy_of("correctDrift: {enabled: true, force: true}").force);

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use bundle::{Facts, Prepared};
 use chart::{Capabilities, LookupRequest};
-use release::{Cluster, Document, Release};
+use release::{Cluster, Document};
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -16,17 +16,16 @@ use crate::{Context, Error};
 static RENDERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from)));
 
-/// Renders the release's next revision. `cluster` must carry the identity that deploys, for `lookup` reads through it.
+/// Renders one revision of a release. `cluster` must carry the identity that deploys, for `lookup` reads through it.
 pub(super) async fn render(
     cluster: &Cluster,
-    release: &Release,
+    (revision, is_upgrade): (u32, bool),
     prepared: Arc<Prepared>,
     options: api::Options,
     values_from: Vec<Value>,
 ) -> Result<bundle::Rendered, Error> {
     let (discovery, version) = futures::try_join!(cluster.rediscover(), cluster.version())?;
     let capabilities = Capabilities::new(&version.git_version, discovery.api_versions())?;
-    let (revision, is_upgrade) = (release.next_revision(), release.is_upgrade());
     let (cluster, runtime) = (cluster.clone(), Handle::current());
     let turn = RENDERS.acquire().await;
     let rendering = tokio::task::spawn_blocking(move || {

@@ -30,11 +30,12 @@ pub async fn deploy(
     repository: &Repository,
     manner: &Manner,
 ) -> Result<Vec<Outcome>, Error> {
-    let members = Members::of(repository, destination);
+    let mut members = Members::of(repository, destination);
     let deadline = Deadline::start(manner, members.sound.iter().map(|member| &member.desired.options));
     let journals: Vec<_> = members.sound.iter().map(|member| Journal::new(member.name(), manner)).collect();
     let overall = Journal::new(&repository.name, manner);
     overall.doing("reading the cluster");
+    deadline.read(members.inherit_names(destination)).await?;
     let Survey { decisions, dropped, claims, warnings } =
         deadline.read(Survey::take(destination, repository, &members, manner.force)).await?;
     overall.warn(&warnings);

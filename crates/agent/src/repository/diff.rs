@@ -36,7 +36,8 @@ impl Difference {
 
 /// Compares the repository with the cluster, and writes nothing.
 pub async fn diff(destination: &Destination, repository: &Repository) -> Result<Vec<Difference>, Error> {
-    let members = Members::of(repository, destination);
+    let mut members = Members::of(repository, destination);
+    members.inherit_names(destination).await?;
     let Survey { decisions, mut dropped, claims, warnings } =
         Survey::take(destination, repository, &members, false).await?;
     let run = claims.run();

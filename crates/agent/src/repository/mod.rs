@@ -3,6 +3,7 @@
 mod amend;
 mod deploy;
 mod diff;
+mod foresee;
 mod journal;
 mod remove;
 mod single;
@@ -17,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::amend::{approve_bundle, roll_back};
 pub use self::deploy::deploy;
 pub use self::diff::{Difference, diff};
+pub use self::foresee::{Takeover, foresee};
 pub use self::journal::{Ending, Event, Outcome};
 pub use self::remove::{Selection, remove};
 pub use self::single::deploy_one;

@@ -10,7 +10,7 @@ use release::{ObjectKey, ReleaseId, Run};
 
 use super::Repository;
 use crate::context::repo_selector;
-use crate::pipeline::{Content, Decision, Desired};
+use crate::pipeline::{Content, Decision, Desired, InheritedNames};
 use crate::{Context, Destination, Error, Installed, dependency};
 
 /// How many bundles are read and rendered at once.
@@ -112,6 +112,18 @@ impl Members {
             member.rival = releases.iter().find(|(other, id)| id == release && other != name).map(|it| it.0.clone());
         }
         members
+    }
+
+    /// Lets each bundle go by the name that Fleet gave its release.
+    pub(super) async fn inherit_names(&mut self, destination: &Destination) -> Result<(), Error> {
+        let unnamed = self.sound.iter().map(|member| &member.desired).filter(|desired| desired.may_inherit_name());
+        let namespaces: BTreeSet<_> = unnamed.map(|desired| desired.release_id().namespace).collect();
+        let reading = namespaces.iter().map(|namespace| InheritedNames::read(destination.cluster(), namespace));
+        for (namespace, names) in namespaces.iter().zip(futures::future::try_join_all(reading).await?) {
+            let there = self.sound.iter_mut().filter(|member| member.desired.options.release_namespace() == namespace);
+            there.for_each(|member| member.desired.inherit_name(&names));
+        }
+        Ok(())
     }
 
     /// Whether the repository once deployed this release, in a run like this one, and wants it no more.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::future::select_all;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind, PartialObjectMeta};
@@ -13,12 +13,14 @@ use release::{Cluster, Held, Release, ReleaseId};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::hub::HubView;
+use super::mirror::Mirror;
+use super::providers::Providers;
 use super::{Diagnosis, Observer, Query, Survey, SurveyError, Tracker};
 use crate::Context;
 
 /// How often the cluster is asked whether it still answers.
 const PULSE: Duration = Duration::from_secs(5);
-/// Releases and hub resources are listed again when a watch says that one has changed, and at least this often.
+/// Releases are listed again when a watch says that one has changed, and at least this often.
 const LONGEST_UNLISTED: Duration = Duration::from_secs(60);
 /// Listing takes at most one part in this many of the time, however busy the hub is.
 const REST_FACTOR: u32 = 4;
@@ -28,8 +30,11 @@ pub struct Follower {
     cluster: Cluster,
     observer: Observer,
     query: Query,
-    hub: HubView,
+    mirror: Mirror,
+    /// Stands in for the mirror while that cannot be trusted.
+    listed: Option<HubView>,
     own: BTreeMap<ReleaseId, Followed>,
+    providers: Providers,
     changes: BoxStream<'static, ()>,
     next_list: Instant,
     earliest_list: Instant,
@@ -60,24 +65,34 @@ impl Follower {
         let now = Instant::now();
         let mut follower = Self {
             observer: Observer::new(&cluster),
-            changes: changes(&cluster.client(), &query),
+            changes: record_changes(cluster.client(), &query),
+            mirror: Mirror::start(&cluster.client(), query.namespace.as_deref(), query.bundle.as_deref()),
             cluster,
             query,
-            hub: HubView::default(),
+            listed: None,
             own: BTreeMap::new(),
+            providers: Providers::default(),
             next_list: now,
             earliest_list: now,
             next_pulse: now + PULSE,
             outage: None,
         };
+        // A large hub may take long. If the watches do not get there, listing says why.
+        while timeout(PULSE, follower.mirror.settle()).await.is_err() && follower.is_answered().await {}
         follower.list().await?;
+        follower.read_providers().await;
         Ok(follower)
+    }
+
+    /// The hub's resources, as the survey has them.
+    pub fn hub(&self) -> &HubView {
+        self.listed.as_ref().unwrap_or(&self.mirror.view)
     }
 
     /// The survey as it stands.
     pub fn survey(&self) -> Survey {
         let own = self.own.values().filter_map(|it| Some((it.context.clone(), it.tracker.latest()?))).collect();
-        let mut survey = Survey::of(&self.hub, own, &self.query, Timestamp::now());
+        let mut survey = Survey::of(self.hub(), self.providers.added_to(own), &self.query, Timestamp::now());
         if let Some((since, problem)) = &self.outage {
             let cause = Diagnosis::offline(Some(*since), problem);
             survey = Survey {
@@ -94,28 +109,56 @@ impl Follower {
             let trackers = self.own.values_mut().map(|it| it.tracker.next().map(drop).boxed());
             tokio::select! {
                 _ = select_all(trackers.chain([std::future::pending().boxed()])) => return,
+                came_or_went = self.mirror.absorb() => {
+                    if came_or_went {
+                        self.next_list = self.earliest_list;
+                    }
+                    if self.mirror.is_whole() {
+                        self.listed = None;
+                        return;
+                    }
+                }
                 Some(()) = self.changes.next() => self.next_list = self.earliest_list,
                 () = sleep_until(self.next_list.min(self.next_pulse)) => break,
             }
         }
         let result = if self.outage.is_some() || self.next_list <= Instant::now() {
             self.list().await.map_err(|error| error.to_string())
+        } else if self.is_answered().await {
+            Ok(())
         } else {
-            match timeout(PULSE, self.cluster.client().apiserver_version()).await {
-                Ok(Ok(_)) => Ok(()),
-                _ => Err("its API server does not answer".into()),
-            }
+            Err("its API server does not answer".into())
         };
+        if result.is_ok() {
+            self.read_providers().await;
+        }
         let since = self.outage.take().map_or_else(Timestamp::now, |(since, _)| since);
         self.outage = result.err().map(|problem| (since, problem));
         self.next_pulse = Instant::now() + PULSE;
     }
 
+    async fn read_providers(&mut self) {
+        self.providers = Providers::read(&self.cluster.client(), self.query.namespace.as_deref()).await;
+    }
+
+    async fn is_answered(&mut self) -> bool {
+        matches!(timeout(PULSE, self.cluster.client().apiserver_version()).await, Ok(Ok(_)))
+    }
+
     async fn list(&mut self) -> Result<(), SurveyError> {
         let started = Instant::now();
         (self.next_list, self.earliest_list) = (started + LONGEST_UNLISTED, started + PULSE);
-        let (hub, releases) = self.query.read(&self.cluster).await?;
-        self.hub = hub;
+        let releases = if self.mirror.is_whole() && self.outage.is_none() {
+            self.listed = None;
+            self.query.read_releases(&self.cluster, &self.mirror.view).await?
+        } else {
+            let (hub, releases) = self.query.read(&self.cluster).await?;
+            if !hub.bundles.is_empty() {
+                self.next_list = started + PULSE;
+            }
+            self.listed = Some(hub);
+            releases
+        };
         self.own.retain(|id, _| releases.iter().any(|release| release.id() == id));
         let mut fresh = Vec::new();
         for release in &releases {
@@ -135,22 +178,16 @@ impl Follower {
     }
 }
 
-/// Ticks when a release record or one of a hub's resources changes. A kind that cannot be watched stays silent.
-fn changes(client: &kube::Client, query: &Query) -> BoxStream<'static, ()> {
-    let watch = |group, version, kind, namespace: Option<&str>, labels: &str| {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-        let api: kube::Api<PartialObjectMeta<DynamicObject>> = match namespace {
-            Some(namespace) => kube::Api::namespaced_with(client.clone(), namespace, &resource),
-            None => kube::Api::all_with(client.clone(), &resource),
-        };
-        let events = watcher(api, watcher::Config::default().labels(labels).timeout(30)).default_backoff();
-        events
-            .filter_map(|event| async move { event.ok().filter(|it| !matches!(it, watcher::Event::Init)).map(drop) })
-            .boxed()
+/// Ticks when a release record changes. If records cannot be watched, it stays silent.
+fn record_changes(client: kube::Client, query: &Query) -> BoxStream<'static, ()> {
+    let secrets = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Secret"));
+    let api: kube::Api<PartialObjectMeta<DynamicObject>> = match &query.namespace {
+        Some(namespace) => kube::Api::namespaced_with(client, namespace, &secrets),
+        None => kube::Api::all_with(client, &secrets),
     };
-    let namespace = query.namespace.as_deref();
-    let kinds = [("GitRepo", namespace), ("Bundle", namespace), ("BundleDeployment", None), ("Cluster", None)];
-    let hub = kinds.map(|(kind, namespace)| watch(api::GROUP, api::VERSION, kind, namespace, ""));
-    let records = watch("", "v1", "Secret", namespace, &query.record_selector());
-    stream::select_all(hub.into_iter().chain([records])).boxed()
+    let events =
+        watcher(api, watcher::Config::default().labels(&query.record_selector()).timeout(30)).default_backoff();
+    events
+        .filter_map(|event| async move { event.ok().filter(|it| !matches!(it, watcher::Event::Init)).map(drop) })
+        .boxed()
 }

@@ -14,15 +14,23 @@ use crate::Context;
 
 /// A hub's resources. All empty for a cluster that is no hub.
 #[derive(Default)]
-pub(super) struct HubView {
-    pub(super) repos: Vec<GitRepo>,
-    pub(super) bundles: Vec<Bundle>,
-    pub(super) deployments: Vec<BundleDeployment>,
-    pub(super) clusters: Vec<Cluster>,
+pub struct HubView {
+    /// Its GitRepos.
+    pub repos: Vec<GitRepo>,
+    /// Its Bundles.
+    pub bundles: Vec<Bundle>,
+    /// Its BundleDeployments.
+    pub deployments: Vec<BundleDeployment>,
+    /// Its Clusters.
+    pub clusters: Vec<Cluster>,
 }
 
 fn id(metadata: &ObjectMeta) -> (&str, &str) {
     (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+}
+
+fn is_guest(deployment: &BundleDeployment) -> bool {
+    deployment.label(labels::SHARD) == labels::GUEST_SHARD
 }
 
 impl HubView {
@@ -30,7 +38,9 @@ impl HubView {
     pub(super) fn statuses(&self, now: Timestamp) -> Vec<BundleStatus> {
         let clusters: BTreeMap<_, _> = self.clusters.iter().map(|cluster| (id(&cluster.metadata), cluster)).collect();
         let mut by_bundle = BTreeMap::<_, BTreeMap<String, BundleStatus>>::new();
-        for deployment in &self.deployments {
+        // A deployment that was taken over from Fleet comes last, and so replaces Fleet's paused one.
+        let (guests, others): (Vec<_>, Vec<_>) = self.deployments.iter().partition(|it| is_guest(it));
+        for deployment in others.into_iter().chain(guests) {
             let place = (deployment.label(labels::CLUSTER_NAMESPACE), deployment.label(labels::CLUSTER));
             let status = of_deployment(deployment, clusters.get(&place).copied(), now);
             let bundle = (deployment.label(labels::BUNDLE_NAMESPACE), id(&deployment.metadata).1);
@@ -74,6 +84,7 @@ fn add_undeployed(bundle: &Bundle, statuses: &mut BTreeMap<String, BundleStatus>
         name: name.into(),
         namespace: namespace.into(),
         cluster: cluster.rsplit('/').next().unwrap_or_default().into(),
+        cluster_namespace: cluster.rsplit_once('/').unwrap_or_default().0.into(),
         repo: labels::get(&bundle.metadata, labels::REPO_NAME).into(),
         commit: labels::get(&bundle.metadata, labels::COMMIT).into(),
         observed_at: Timestamp::from_second(now.as_second()).ok(),
@@ -122,6 +133,7 @@ pub(super) fn of_deployment(deployment: &BundleDeployment, cluster: Option<&Clus
         name: id(&deployment.metadata).1.into(),
         namespace: deployment.label(labels::BUNDLE_NAMESPACE).into(),
         cluster: deployment.label(labels::CLUSTER).into(),
+        cluster_namespace: deployment.label(labels::CLUSTER_NAMESPACE).into(),
         repo: deployment.label(labels::REPO_NAME).into(),
         commit: deployment.label(labels::COMMIT).into(),
         release: release.into(),
@@ -130,7 +142,8 @@ pub(super) fn of_deployment(deployment: &BundleDeployment, cluster: Option<&Clus
         observed_at,
         ..BundleStatus::default()
     };
-    if observed_at.is_none() || cluster.is_some_and(|cluster| cluster.is_offline(now)) {
+    // Beside Fleet the heartbeat is Fleet's, and too rare to go by.
+    if !is_guest(deployment) && (observed_at.is_none() || cluster.is_some_and(|cluster| cluster.is_offline(now))) {
         let connected = cluster.and_then(|cluster| cluster.status.conditions.failing(Condition::CONNECTED));
         // The hub's own words, before the first colon, repeat the time.
         let detail =

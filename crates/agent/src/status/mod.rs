@@ -7,8 +7,10 @@ mod assess;
 mod diagnosis;
 mod follow;
 mod hub;
+mod mirror;
 mod model;
 mod observer;
+mod providers;
 mod report;
 mod survey;
 #[cfg(test)]
@@ -16,6 +18,7 @@ mod tests;
 
 pub use self::diagnosis::Diagnosis;
 pub use self::follow::Follower;
+pub use self::hub::HubView;
 pub use self::model::{BundleStatus, FieldStatus, Health, HeldObject, ObjectStatus, State};
 pub use self::observer::{Observer, Tracker};
 pub use self::survey::{Query, SourceProblem, Survey, SurveyError};

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Diagnosis;
 
 /// Fleet's states in Fleet's order, the worst last, and one more.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub enum State {
     /// Applied, ready and unchanged.
     Ready,
@@ -61,6 +61,9 @@ pub struct BundleStatus {
     pub namespace: String,
     /// The cluster's name. Empty for a Bundle that has no cluster.
     pub cluster: String,
+    /// The Cluster's namespace on a hub; otherwise empty.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cluster_namespace: String,
     /// The GitRepo's name, or `--name`.
     pub repo: String,
     /// The state.

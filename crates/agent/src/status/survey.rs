@@ -10,13 +10,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::hub::HubView;
+use super::providers::Providers;
 use super::{BundleStatus, Observer};
 use crate::Context;
 use crate::context::{ANY_BUNDLE, bundle_selector, repo_selector};
 
 const PARALLEL_RELEASES: usize = 4;
 const PAGE_SIZE: u32 = 500;
-const DEADLINE: std::time::Duration = std::time::Duration::from_secs(20);
+pub(super) const DEADLINE: std::time::Duration = std::time::Duration::from_secs(20);
 
 /// Narrows a survey.
 #[derive(Clone, Debug, Default)]
@@ -74,7 +75,8 @@ impl Survey {
             Ok::<_, SurveyError>((Context::of(&release).unwrap_or_default(), observer.look(&release).await?))
         });
         let own: Vec<_> = stream::iter(looks).buffered(PARALLEL_RELEASES).try_collect().await?;
-        Ok(Self::of(&hub, own, query, Timestamp::now()))
+        let providers = Providers::read(&cluster.client(), query.namespace.as_deref()).await;
+        Ok(Self::of(&hub, providers.added_to(own), query, Timestamp::now()))
     }
 
     pub(super) fn of(hub: &HubView, own: Vec<(Context, BundleStatus)>, query: &Query, now: Timestamp) -> Self {
@@ -115,19 +117,20 @@ impl Query {
 
     /// The hub's resources, and the releases that those do not cover.
     pub(super) async fn read(&self, cluster: &Cluster) -> Result<(HubView, Vec<Release>), SurveyError> {
-        let selector = self.record_selector();
-        let (releases, hub) =
-            tokio::join!(Release::list(cluster, self.namespace.as_deref(), &selector), self.read_hub(cluster));
-        let is_forbidden = |error: &release::Error| matches!(error, release::Error::Api { cause, .. } if cause.status().is_some_and(|it| it.code == 403));
-        let (hub, mut releases) = match (hub, releases) {
-            // Someone who looks after a hub's Bundles need not be able to read Secrets.
-            (Ok(hub), Err(error)) if is_forbidden(&error) && !hub.bundles.is_empty() => (hub, Vec::new()),
-            (_, Err(error)) if is_forbidden(&error) => return Err(SurveyError::Forbidden(error)),
-            (_, Err(error)) => return Err(error.into()),
-            (hub, Ok(releases)) => (hub?, releases),
-        };
-        releases.retain(|release| Context::of(release).is_some_and(|context| !hub.covers(&context)));
-        Ok((hub, releases))
+        let (releases, hub) = tokio::join!(self.list_releases(cluster), self.read_hub(cluster));
+        match (hub, releases) {
+            (Ok(hub), releases) => uncovered(releases, &hub).map(|releases| (hub, releases)),
+            (Err(error), releases) => uncovered(releases, &HubView::default()).and(Err(error)),
+        }
+    }
+
+    /// The releases that a hub's resources do not cover.
+    pub(super) async fn read_releases(&self, cluster: &Cluster, hub: &HubView) -> Result<Vec<Release>, SurveyError> {
+        uncovered(self.list_releases(cluster).await, hub)
+    }
+
+    async fn list_releases(&self, cluster: &Cluster) -> Result<Vec<Release>, release::Error> {
+        Release::list(cluster, self.namespace.as_deref(), &self.record_selector()).await
     }
 
     pub(super) async fn read_hub(&self, cluster: &Cluster) -> Result<HubView, SurveyError> {
@@ -148,6 +151,18 @@ impl Query {
             clusters: clusters.map_err(|refusal| refusal.about("Clusters"))?,
         })
     }
+}
+
+fn uncovered(releases: Result<Vec<Release>, release::Error>, hub: &HubView) -> Result<Vec<Release>, SurveyError> {
+    let is_forbidden = |error: &release::Error| matches!(error, release::Error::Api { cause, .. } if cause.status().is_some_and(|it| it.code == 403));
+    let mut releases = match releases {
+        // Someone who looks after a hub's Bundles need not be able to read Secrets.
+        Err(error) if is_forbidden(&error) && !hub.bundles.is_empty() => Vec::new(),
+        Err(error) if is_forbidden(&error) => return Err(SurveyError::Forbidden(error)),
+        releases => releases?,
+    };
+    releases.retain(|release| Context::of(release).is_some_and(|context| !hub.covers(&context)));
+    Ok(releases)
 }
 
 enum Refusal {

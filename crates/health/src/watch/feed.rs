@@ -20,7 +20,6 @@ use crate::reader::ReadError;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(8);
-const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// A watch that ends sooner than this has failed, however politely.
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
 /// With more objects than this to read, a list is cheaper.
@@ -75,7 +74,7 @@ impl Feed {
         self.failed_reads = 0;
         self.heard();
         if self.route.filter == Filter::Polled {
-            let next_round = Instant::now() + POLL_INTERVAL;
+            let next_round = Instant::now() + self.watches.0.patience.poll;
             while tokio::time::timeout_at(next_round, self.wake.notified()).await.is_ok() {
                 self.read_wanted().await?;
             }

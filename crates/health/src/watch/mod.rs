@@ -77,11 +77,13 @@ pub struct Patience {
     /// The server is asked to end each watch after this long. One that it has not ended a request's time later has
     /// gone silent, and its objects are read again.
     pub watch: Duration,
+    /// Between two reads of an object that may not be watched.
+    pub poll: Duration,
 }
 
 impl Default for Patience {
     fn default() -> Self {
-        Self { request: Reader::DEADLINE, watch: Duration::from_secs(30) }
+        Self { request: Reader::DEADLINE, watch: Duration::from_secs(30), poll: Duration::from_secs(10) }
     }
 }
 

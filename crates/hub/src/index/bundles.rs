@@ -108,6 +108,12 @@ impl Index {
                 self.due.insert(Kind::Bundle.id(bundle));
             }
         }
+        // What a pulling agent may read on the hub follows from these.
+        let copies =
+            |it: Option<&Observed>| it.map(|it| it.live.options.downstream_resources.clone()).unwrap_or_default();
+        if copies(old) != copies(new) {
+            self.due.extend(self.homes.get(&key.namespace).map(|cluster| Kind::Cluster.id(cluster)));
+        }
         self.recount(key);
     }
 

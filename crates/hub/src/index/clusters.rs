@@ -21,8 +21,6 @@ pub(crate) struct ClusterEntry {
     /// Whether a window is open, if a Schedule covers it.
     pub(crate) window: Option<bool>,
     pub(crate) probe: Option<Probe>,
-    /// When its agent's last heartbeat came, by the hub's own clock where it saw that happen.
-    pub(crate) heard_at: Option<Timestamp>,
 }
 
 /// What the hub last found of a cluster.
@@ -89,19 +87,20 @@ impl ScheduleEntry {
 }
 
 impl Index {
-    pub(super) fn apply_cluster(&mut self, key: &Key, mut object: Option<Arc<Cluster>>, now: Timestamp) {
+    pub(super) fn apply_cluster(&mut self, key: &Key, mut object: Option<Arc<Cluster>>) {
         if let Some(object) = object.as_mut().filter(|_| self.is_guest()) {
             let kept = self.clusters.get(key).map(|entry| entry.object.status.clone());
             Arc::make_mut(object).status = kept.unwrap_or_default();
         }
-        self.update_cluster(key, object, now);
+        self.update_cluster(key, object);
     }
 
-    pub(super) fn update_cluster(&mut self, key: &Key, object: Option<Arc<Cluster>>, now: Timestamp) {
+    pub(super) fn update_cluster(&mut self, key: &Key, object: Option<Arc<Cluster>>) {
         let home: Arc<str> = self.home(key).into();
         let old = self.clusters.remove(key);
         let setup = |cluster: &Cluster| {
-            (cluster.metadata.generation, self.serves(&cluster.metadata), cluster.status.agent.last_seen.clone())
+            let agent = labels::annotation(&cluster.metadata, api::ClusterRegistration::AGENT_KEY).to_owned();
+            (cluster.metadata.generation, self.serves(&cluster.metadata), agent)
         };
         if old.as_ref().map(|old| setup(&old.object)) != object.as_deref().map(setup) {
             self.due.insert(Kind::Cluster.id(key));
@@ -112,14 +111,9 @@ impl Index {
         };
         let paused_or_new = old.as_ref().is_none_or(|old| old.object.spec.paused != object.spec.paused);
         let contact_changed = old.as_ref().and_then(ClusterEntry::outage) != object.outage();
-        let heard_at = object.status.agent.last_seen.as_ref().and_then(|seen| match &old {
-            Some(old) if old.object.status.agent.last_seen.as_ref() == Some(seen) => old.heard_at,
-            Some(old) if old.object.status.agent.last_seen.as_ref() < Some(seen) => Some(now),
-            _ => Some(seen.0.min(now)),
-        });
         let (view, window, probe) = old.map(|old| (old.view, old.window, old.probe)).unwrap_or_default();
         self.homes.insert(home.clone(), key.clone());
-        self.clusters.insert(key.clone(), ClusterEntry { object, view, home: home.clone(), window, probe, heard_at });
+        self.clusters.insert(key.clone(), ClusterEntry { object, view, home: home.clone(), window, probe });
         if self.review_cluster(key) || paused_or_new {
             self.cluster_changed(key, &home);
         } else if contact_changed {

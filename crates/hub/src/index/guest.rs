@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use api::{ClusterStatus, ObjectMeta, labels};
-use jiff::Timestamp;
 
 use super::{BundleEntry, Index, Step};
 use crate::id::Key;
@@ -42,10 +41,10 @@ impl Index {
     }
 
     /// Stands in for a write of a Cluster's status.
-    pub(crate) fn keep_cluster_status(&mut self, key: &Key, status: ClusterStatus, now: Timestamp) {
+    pub(crate) fn keep_cluster_status(&mut self, key: &Key, status: ClusterStatus) {
         let Some(entry) = self.clusters.get(key) else { return };
         let object = api::Cluster { status, ..api::Cluster::clone(&entry.object) };
-        self.update_cluster(key, Some(Arc::new(object)), now);
+        self.update_cluster(key, Some(Arc::new(object)));
     }
 
     /// Lets go of a bundle whose Bundle Fleet has taken back. No removal is ordered, so its workloads stay.

@@ -123,7 +123,7 @@ impl Index {
             Input::Bundle(object) => self.apply_bundle(key, object),
             Input::Deployment(_) if self.is_fleets_deployment(key) => {}
             Input::Deployment(object) => self.apply_deployment(key, object.map(|object| *object), now),
-            Input::Cluster(object) => self.apply_cluster(key, object, now),
+            Input::Cluster(object) => self.apply_cluster(key, object),
             Input::Group(object) => self.apply_group(key, object),
             Input::Schedule(object) => self.apply_schedule(key, object, now),
             Input::Namespace(metadata) => self.apply_namespace(&key.name, metadata.as_deref()),

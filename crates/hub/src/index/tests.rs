@@ -256,19 +256,6 @@ fn a_guest_keeps_out_of_what_is_fleets() {
 }
 
 #[test]
-fn a_heartbeat_counts_from_when_the_hub_saw_it() {
-    let mut fleet = Fleet::new(1);
-    fleet.now += Duration::from_secs(3600);
-    let slow_clock = json!({ "status": { "agent": { "lastSeen": "1970-01-01T00:00:01Z" } } });
-    let seen = fleet.now;
-    for _ in 0..2 {
-        fleet.put(Kind::Cluster, "c0", slow_clock.clone());
-        assert_eq!(fleet.index.clusters[&Key::new(NS, "c0")].heard_at, Some(seen));
-        fleet.wait(60);
-    }
-}
-
-#[test]
 fn only_a_change_of_intent_orders_a_removal() {
     let mut fleet = Fleet::new(2);
     fleet.scan(true, &[("a", plain()), ("b", plain())]);

@@ -107,7 +107,7 @@ async fn write_one(hub: &Hub, id: &Id) -> Result<Option<Report>, Error> {
     let Some(mut report) = hub.with(|index| report(index, id, Timestamp::now())) else { return Ok(None) };
     if id.kind == Kind::Cluster && hub.settings.is_guest() {
         let status = serde_json::from_value(report.status).unwrap_or_default();
-        hub.with(|index| index.keep_cluster_status(&id.key, status, Timestamp::now()));
+        hub.with(|index| index.keep_cluster_status(&id.key, status));
         return Ok(None);
     }
     hub.server.write(id, Write::Status(report.version, report.status.take())).await?;

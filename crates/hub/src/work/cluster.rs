@@ -9,11 +9,11 @@ use serde_json::json;
 use super::kubeconfig::{self, Route};
 use super::source::digest_of;
 use crate::Error;
-use crate::decide::{after, until};
 use crate::error::explain;
 use crate::hub::Hub;
 use crate::id::{Id, Kind};
 use crate::index::{Contact, Probe};
+use crate::registration;
 use crate::scheduler::Pass;
 use crate::server::Write;
 
@@ -26,12 +26,15 @@ pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
         let home = Kind::Namespace.named("", &index.home(&id.key));
         let cluster = index.clusters.get(&id.key).map(|it| {
             let last_seen = it.probe.as_ref().and_then(|probe| probe.last_seen);
-            (it.object.clone(), index.serves_cluster(&it.object.metadata), last_seen, it.heard_at)
+            (it.object.clone(), index.serves_cluster(&it.object.metadata), last_seen)
         });
         let namespace = index.namespaces.get(&home.key.name).map(|it| (it.version, it.terminating));
         (home, cluster, namespace)
     });
-    let Some((cluster, true, mut last_seen, heard_at)) = cluster else {
+    if !cluster.as_ref().is_some_and(|(cluster, ..)| Route::is_agent(cluster)) {
+        registration::dismiss(hub, id, &home.key.name).await?;
+    }
+    let Some((cluster, true, mut last_seen)) = cluster else {
         hub.agents.remove(&id.key).await;
         // Its deployments go with the namespace, and no removal is ordered: what runs there keeps running.
         if let (None, Some((version, false))) = (cluster, namespace) {
@@ -61,11 +64,7 @@ pub(super) async fn pass(hub: &Hub, id: &Id) -> Pass {
         Ok(None) if hub.settings.is_guest() => {
             Contact::Refused("beside Fleet, a cluster is reached only through its kubeConfigSecret".into())
         }
-        Ok(None) => {
-            let (contact, lasts) = heard_from(heard_at, Timestamp::now());
-            hub.with(|index| index.record_probe(&id.key, Probe { contact, last_seen: None, orphans: None }));
-            return Ok(lasts);
-        }
+        Ok(None) => return registration::member(hub, id, &cluster, &home.key.name).await,
         Err(Error::Invalid(cause)) => Contact::Refused(cause),
         Err(error) => return Err(error),
     };
@@ -126,13 +125,4 @@ async fn probe(target: &kube::Client) -> Result<(), String> {
     }
     tokio::time::sleep(Duration::from_secs(1)).await;
     once().await
-}
-
-/// Judges a cluster by its agent's last heartbeat, and says for how long that holds if no other comes.
-fn heard_from(heard_at: Option<Timestamp>, now: Timestamp) -> (Contact, Option<Duration>) {
-    match heard_at.map(|at| until(after(at, Cluster::OFFLINE_AFTER.unsigned_abs()), now)) {
-        None => (Contact::Awaited, None),
-        Some(Duration::ZERO) => (Contact::Offline("its agent has stopped checking in".into()), None),
-        Some(left) => (Contact::Online, Some(left)),
-    }
 }

@@ -1,5 +1,6 @@
 //! What a hub would deploy, worked out by its own scans and rules. Nothing is written.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use api::{Options, labels};
@@ -41,11 +42,21 @@ pub struct Targets {
 
 impl Forecaster {
     /// Reads the hub's resources.
-    pub async fn start(config: kube::Config, settings: Settings) -> Result<Self, Error> {
+    pub async fn start(config: kube::Config, system_namespace: &str, cache_dir: &Path) -> Result<Self, Error> {
         let client =
             kube::Client::try_from(config.clone()).map_err(|cause| Error::request("use the kubeconfig", cause))?;
-        // A guest makes do with the CRDs that there are.
-        let hub = Arc::new(Hub::new(Settings { shard: labels::GUEST_SHARD.into(), ..settings }, config, client));
+        let settings = Settings {
+            listen: ([127, 0, 0, 1], 0).into(),
+            // A guest makes do with the CRDs that there are.
+            shard: labels::GUEST_SHARD.into(),
+            system_namespace: system_namespace.into(),
+            cache_dir: cache_dir.into(),
+            allow_local_sources: false,
+            api_server_url: None,
+            deploy_as: None,
+            cluster_api: false,
+        };
+        let hub = Arc::new(Hub::new(settings, config, client));
         let mut watches = JoinSet::new();
         let lists = watch::KINDS.map(|kind| {
             let (listed, list) = oneshot::channel();

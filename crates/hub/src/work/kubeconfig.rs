@@ -15,6 +15,10 @@ pub(crate) enum Route<'a> {
 }
 
 impl<'a> Route<'a> {
+    pub(crate) fn is_agent(cluster: &'a api::Cluster) -> bool {
+        matches!(Self::to(cluster), Ok(Self::Agent))
+    }
+
     pub(crate) fn to(cluster: &'a api::Cluster) -> Result<Self, Error> {
         let (key, spec) = (Key::of(&cluster.metadata), &cluster.spec);
         match (spec.kube_config_secret.as_str(), spec.kube_config_secret_namespace.as_str()) {

@@ -21,6 +21,7 @@ pub(crate) use self::polls::Polls;
 pub(crate) use self::store::collect;
 use crate::hub::Hub;
 use crate::id::{Id, Kind};
+use crate::registration;
 use crate::scheduler::Pass;
 use crate::server::Write;
 
@@ -29,6 +30,8 @@ pub(crate) async fn pass(hub: Arc<Hub>, id: Id) -> Pass {
         Kind::GitRepo | Kind::HelmOp => source::pass(&hub, &id).await,
         Kind::Bundle => bundle::pass(&hub, &id).await,
         Kind::Cluster => cluster::pass(&hub, &id).await,
+        Kind::ClusterRegistration => registration::request(&hub, &id).await,
+        Kind::ClusterRegistrationToken => registration::token(&hub, &id).await,
         Kind::Schedule => schedule(&hub, &id).await,
         _ => Ok(None),
     }

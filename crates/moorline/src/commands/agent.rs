@@ -1,12 +1,63 @@
-//! `moorline agent`.
+//! `moorline agent`
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Result;
+use agent::pull::Agent;
+use anyhow::{Context, Result};
+use futures::future::OptionFuture;
+
+use super::hub::{dns_label, start_log, stop_on_signal};
+use crate::connection::Connection;
+use crate::output::Format;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+pub(crate) struct Args {
+    /// Where to serve /healthz and /readyz; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
 
-pub(crate) async fn run(_: Args) -> Result<ExitCode> {
-    anyhow::bail!("TODO")
+    /// The namespace of the agent's identity and of the leader's Lease
+    #[arg(long, value_name = "NAME", default_value = "cattle-fleet-system", value_parser = dns_label)]
+    system_namespace: String,
+
+    /// The time between heartbeats, from 1s to 1m; the cluster is offline once it has missed three
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = interval)]
+    checkin_interval: Duration,
+
+    /// Install and upgrade this cluster's Cluster API providers, in place of the Cluster API Operator
+    #[arg(long)]
+    cluster_api: bool,
+
+    /// How to write the log, which goes to stderr; RUST_LOG sets its level
+    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
+    log_format: Format,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let (config, namespace) = (args.connection.config().await?, args.system_namespace);
+    start_log(args.log_format);
+    let stop = stop_on_signal().context("cannot listen for signals")?;
+    let replica = hub::Replica { config: config.clone(), namespace: namespace.clone(), listen: args.listen };
+    let work = async |client| {
+        let agent =
+            Agent { target: config.clone(), client, namespace: namespace.clone(), interval: args.checkin_interval };
+        let providers = OptionFuture::from(args.cluster_api.then(|| providers::serve(config.clone(), stop.clone())));
+        tokio::join!(agent.run(stop.clone()), providers);
+    };
+    replica.lead(&stop, work).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=api::Cluster::HEARTBEAT.unsigned_abs();
+    api::parse_duration(text)
+        .ok()
+        .flatten()
+        .filter(|it| allowed.contains(it))
+        .ok_or("expected a duration from 1s to 1m")
 }

@@ -38,6 +38,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "USER")]
     deploy_as: Option<String>,
 
+    /// Install and upgrade this cluster's Cluster API providers, in place of the Cluster API Operator
+    #[arg(long, conflicts_with = "shard_id")]
+    cluster_api: bool,
+
     /// How to write the log, which goes to stderr; RUST_LOG sets its level
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     log_format: Format,
@@ -57,6 +61,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         allow_local_sources: args.allow_local_sources,
         api_server_url: args.api_server_url,
         deploy_as: args.deploy_as,
+        cluster_api: args.cluster_api,
     };
     hub::run(config, settings, stop_on_signal().context("cannot listen for signals")?).await?;
     Ok(ExitCode::SUCCESS)

@@ -1,12 +1,115 @@
-//! `moorline install`.
+//! `moorline install`: deploys moorline's own chart, which the binary carries.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use agent::Destination;
+use agent::repository::{self, Manner};
 use anyhow::Result;
+use api::{BundleDeployment, BundleResource};
+use serde_json::{Value, json};
+
+use super::hub::dns_label;
+use crate::connection::Connection;
+use crate::outcome::RunArgs;
+use crate::output::{self, Format};
+use crate::progress::Display;
+use crate::repo;
+
+macro_rules! chart {
+    ($($name:literal),+) => {
+        [$(($name, include_str!(concat!("../../../../charts/moorline/", $name)))),+]
+    };
+}
+
+const CHART: [(&str, &str); 7] = chart![
+    "Chart.yaml",
+    "templates/_helpers.tpl",
+    "templates/agent.yaml",
+    "templates/deployment.yaml",
+    "templates/hub.yaml",
+    "values.schema.json",
+    "values.yaml"
+];
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+#[command(mut_arg("image", |image| image.required(true)))]
+pub(crate) struct Args {
+    /// The address at which agents reach this cluster's API server [default: the kubeconfig's]
+    #[arg(long, value_name = "URL")]
+    api_server_url: Option<String>,
 
-pub(crate) async fn run(_: Args) -> Result<ExitCode> {
-    anyhow::bail!("TODO")
+    #[command(flatten)]
+    chart: ChartArgs,
+
+    #[command(flatten)]
+    connection: Connection,
+}
+
+/// How the chart is installed, for a hub or for an agent.
+#[derive(clap::Args)]
+pub(super) struct ChartArgs {
+    /// An image built from moorline's Dockerfile
+    #[arg(long)]
+    image: Option<String>,
+
+    /// A file of values for the chart; may be repeated
+    #[arg(short = 'f', long = "values", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The namespace to run in
+    #[arg(short, long, default_value = "cattle-fleet-system", value_parser = dns_label)]
+    pub(super) namespace: String,
+
+    /// Do not wait until its pods are ready
+    #[arg(long)]
+    no_wait: bool,
+
+    #[command(flatten)]
+    pub(super) run: RunArgs,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let config = args.connection.config().await?;
+    let mut values = json!({ "apiServerURL": config.cluster_url.to_string().trim_end_matches('/') });
+    chart::merge_values(&mut values, args.chart.values()?);
+    if let Some(url) = args.api_server_url {
+        values["apiServerURL"] = json!(url);
+    }
+    args.chart.install("hub", values, config).await?;
+    let namespace = &args.chart.namespace;
+    args.chart.conclude(&format!("moorline-hub is installed in {namespace}"), &json!({ "namespace": namespace }))
+}
+
+impl ChartArgs {
+    pub(super) fn values(&self) -> Result<Value> {
+        let mut values = json!({});
+        for file in &self.files {
+            let given = chart::parse_values(&file.display().to_string(), repo::read_input(file)?.as_bytes())?;
+            chart::merge_values(&mut values, given);
+        }
+        Ok(values)
+    }
+
+    /// Installs or upgrades the release `moorline-ROLE`.
+    pub(super) async fn install(&self, role: &str, mut values: Value, config: kube::Config) -> Result<()> {
+        (values["role"], values["image"]) = (json!(role), json!(self.image));
+        let options = json!({ "defaultNamespace": self.namespace, "helm": { "values": values } });
+        let deployment = json!({ "metadata": { "name": format!("moorline-{role}") }, "spec": { "options": options } });
+        let deployment: BundleDeployment = serde_json::from_value(deployment)?;
+        let files =
+            bundle::Files::from_resources(&CHART.map(|(name, text)| BundleResource::new(name, text.as_bytes())))?;
+        let display = Display::new();
+        let manner = Manner { wait: !self.no_wait, ..self.run.start(&display)? };
+        repository::deploy_one(&Destination::new(config, "")?, deployment, files, &manner).await?;
+        Ok(())
+    }
+
+    pub(super) fn conclude(&self, text: &str, json: &Value) -> Result<ExitCode> {
+        match self.run.output {
+            Format::Text => output::data(format!("{}\n", output::plain(text)).as_bytes())?,
+            Format::Json => output::json(json)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }

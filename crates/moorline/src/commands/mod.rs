@@ -11,6 +11,7 @@ mod hub;
 mod install;
 mod join;
 mod lint;
+mod man;
 mod migrate;
 mod preview;
 mod remove;
@@ -78,6 +79,9 @@ pub(crate) enum Command {
     Test(test::Args),
     /// Print a shell's completion script
     Completion(completion::Args),
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(man::Args),
 }
 
 impl Command {
@@ -107,6 +111,7 @@ impl Command {
             Self::Target(args) => block_on(target::run(args)),
             Self::Test(args) => block_on(test::run(args)),
             Self::Completion(args) => completion::run(&args),
+            Self::Man(args) => man::run(&args),
         }
     }
 

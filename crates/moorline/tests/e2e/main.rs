@@ -3,6 +3,7 @@
 mod dashboard;
 mod deploy;
 mod hub;
+mod incidents;
 mod manual;
 mod migrate;
 mod providers;

@@ -30,14 +30,15 @@ impl Release {
     /// Deploys an earlier revision's manifest as a new revision.
     pub async fn rollback(&self, to: Option<u32>, run: &Run) -> Result<Report, Error> {
         let release = self.once_free(run).await?;
-        release.converge(release.rollback_draft(to).await?, run).await
+        Box::pin(release.converge(release.rollback_draft(to).await?, run)).await
     }
 
     async fn converge_or_undo(&self, draft: Draft, run: &Run) -> Result<Report, Error> {
         let is_rollback = matches!(draft.state.operation, Operation::Rollback { .. });
         let is_atomic = draft.state.policy.atomic && draft.purpose == Purpose::Revision && !is_rollback;
         let revision = draft.record.revision();
-        match self.converge(draft, run).await {
+        // Boxed, because the future is large enough to fill a small stack.
+        match Box::pin(self.converge(draft, run)).await {
             Err(cause @ (Error::Failed(_) | Error::Hook { .. } | Error::Timeout { .. })) if is_atomic => {
                 match Box::pin(self.undo(revision, run)).await {
                     Ok(false) => Err(cause),

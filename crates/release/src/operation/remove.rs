@@ -18,7 +18,7 @@ impl Release {
             release.store.collect_attachments(&[]).await?;
             return Ok(Report::default());
         }
-        release.let_go(Purpose::Removal, run).await
+        Box::pin(release.let_go(Purpose::Removal, run)).await
     }
 
     /// Deletes these held objects.
@@ -28,7 +28,7 @@ impl Release {
         if let Some(key) = objects.iter().find(|key| !held.iter().any(|held| held.key == **key)) {
             return Err(Error::NotHeld(key.clone().into()));
         }
-        release.let_go(Purpose::Approval(objects.to_vec()), run).await
+        Box::pin(release.let_go(Purpose::Approval(objects.to_vec()), run)).await
     }
 
     pub(super) async fn planner_for_deleting(&self, purpose: Purpose, run: &Run) -> Result<Planner, Error> {

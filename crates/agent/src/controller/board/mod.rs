@@ -15,9 +15,6 @@ use crate::pipeline::release_id;
 /// One commit reaches a cluster as several writes. Once none has come for this long, it is taken to be all there.
 const QUIET: Duration = Duration::from_secs(2);
 
-/// On the deployments of a commit in which some other bundle could not be scanned.
-const INCOMPLETE: &str = "moorline.dev/incomplete";
-
 #[derive(Default)]
 pub(super) struct Board {
     entries: BTreeMap<String, Entry>,
@@ -152,7 +149,7 @@ impl Board {
         let waits_for =
             |(other, _)| Hold::Bundle(format!("waiting until the newest revision of bundle {other} has rendered"));
         let marks = [own.deployment.labels(), own.deployment.annotations()];
-        let is_partial = own.release.is_some() && marks.iter().any(|marks| marks.contains_key(INCOMPLETE));
+        let is_partial = own.release.is_some() && marks.iter().any(|marks| marks.contains_key(labels::INCOMPLETE));
         let partial = is_partial.then(|| Hold::Bundle("waiting until the whole repository can be read".into()));
         self.quiet(own, now).or(unknown.map(waits_for)).or(partial)
     }

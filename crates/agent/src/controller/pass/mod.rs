@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::board::{Board, Owner, goal};
 use super::{Shared, census, copies};
 use crate::error::UNREACHABLE;
-use crate::pipeline::{Content, Decision, Desired, from_hub};
+use crate::pipeline::{Content, Decision, Desired, InheritedNames, from_hub};
 use crate::{Context, Error};
 
 /// How an attempt ended, if not in an error.
@@ -40,6 +40,8 @@ pub(super) struct Memory {
     pub(super) releases: BTreeSet<ReleaseId>,
     /// Kept so that drift is corrected while the hub is away.
     values: Option<(String, api::Values)>,
+    /// Those of the namespace that the bundle was last deployed to.
+    names: Option<(String, InheritedNames)>,
 }
 
 pub(super) struct Pass<'a> {
@@ -159,7 +161,17 @@ impl Pass<'_> {
         context.copies.clone_from(&options.downstream_resources);
         let content = Content::OnHub(hub.clone(), spec.content_name().into());
         let digest = format!("{} {}", spec.content_name(), copies::digest(originals));
-        Ok(Desired { context, options, digest, content })
+        let mut desired = Desired { context, options, digest, content };
+        let id = desired.release_id();
+        if desired.may_inherit_name() && !memory.releases.contains(&id) {
+            let names = match memory.names.take() {
+                Some((namespace, names)) if namespace == id.namespace => names,
+                _ => InheritedNames::read(self.shared.destination.cluster(), &id.namespace).await?,
+            };
+            desired.inherit_name(&names);
+            memory.names = Some((id.namespace, names));
+        }
+        Ok(desired)
     }
 
     /// Publishes the claims of the current release. Earlier ones want nothing, unless a pause keeps them as they are.
@@ -192,7 +204,7 @@ impl Pass<'_> {
     }
 }
 
-fn log(report: &Report) {
+pub(super) fn log(report: &Report) {
     for change in report.changes.iter().filter(|change| change.action != Action::Unchanged) {
         let notes: Vec<_> = change.notes.iter().map(ToString::to_string).collect();
         tracing::info!(revision = report.revision, object = %change.key, notes = notes.join("; "), "{}", change.action);

@@ -117,13 +117,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// The cluster, as the account that the hub names sees it. A record's own word for it is not trusted: whoever can
-    /// write Secrets in the release's namespace could change that.
     async fn cluster(&self) -> Result<Cluster, Error> {
-        let destination = &self.shared.destination;
-        destination.cluster_as(&match self.deployment.spec.options.service_account.as_str() {
-            "" => destination.user_for("", true).await?,
-            account => destination.user_named(account),
-        })
+        self.shared.cluster_as(&self.deployment.spec.options.service_account).await
     }
 }

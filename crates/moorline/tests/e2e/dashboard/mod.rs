@@ -1,1 +1,37 @@
-//! dashboard
+//! `moorline ui`, in headless Chromium.
+
+mod browser;
+mod fleet;
+mod single;
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use sandbox::eventually;
+
+use crate::support::{Moorline, Running};
+
+struct Ui {
+    process: Running,
+    /// As printed, with the token.
+    url: String,
+}
+
+impl Ui {
+    async fn start(kubeconfig: &Path, arguments: &[&str]) -> Result<Self> {
+        let process = Moorline::on(kubeconfig).args(["ui", "--listen", "127.0.0.1:0"]).args(arguments).spawn()?;
+        let url = eventually("the dashboard prints its address", || async {
+            process.log().lines().find(|line| line.starts_with("http://")).map(String::from).context(process.log())
+        });
+        Ok(Self { url: url.await?, process })
+    }
+
+    /// The origin, and the token.
+    fn parts(&self) -> (&str, &str) {
+        self.url.split_once("/#token=").unwrap_or_default()
+    }
+
+    fn request(&self, method: reqwest::Method, path: &str) -> Result<reqwest::RequestBuilder> {
+        Ok(reqwest::Client::builder().no_proxy().build()?.request(method, format!("{}{path}", self.parts().0)))
+    }
+}

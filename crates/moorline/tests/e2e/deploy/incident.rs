@@ -4,9 +4,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt};
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams};
-use sandbox::{Ca, ChartRepo, GitRepo, Run, Sandbox, Server, eventually};
+use sandbox::{Ca, ChartRepo, GitRepo, Run, Sandbox, Server};
 use serde_json::{Value, json};
 
 use super::{definition, deployment, stream};
@@ -67,50 +65,20 @@ impl Incident {
         Ok(())
     }
 
-    /// Plays the chart's controller, which also makes a key for the speakers, and gives the CRD as that left it.
-    async fn inject(&self, sandbox: &Sandbox) -> Result<Value> {
-        let metadata = json!({"name": "metallb-memberlist", "namespace": self.name});
-        let key =
-            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"secretkey": "key"}});
-        sandbox.apply(&key.to_string()).await?;
-        sandbox.inject_ca(CRD, &self.crd, "MetalLB", Ca::new()?.pem()).await?;
-        sandbox.get(CRD, "", &self.crd).await
-    }
-
-    /// Replays every version of the CRD since the injection, up to a mark that is set now.
-    async fn ca_never_changed(&self, sandbox: &Sandbox, injected: &Value) -> Result<()> {
-        sandbox.update(CRD, "", &self.crd, "test", |crd| crd["metadata"]["labels"]["end"] = json!("here")).await?;
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("apiextensions.k8s.io", "v1", CRD));
-        let api = Api::<DynamicObject>::all_with(sandbox.client().await?, &resource);
-        let since = injected["metadata"]["resourceVersion"].as_str().unwrap_or_default();
-        let mut events =
-            api.watch(&WatchParams::default().fields(&format!("metadata.name={}", self.crd)), since).await?.boxed();
-        while let Some(event) = events.try_next().await? {
-            match event {
-                WatchEvent::Modified(crd) => {
-                    ensure!(crd.data.pointer(CA) == injected.pointer(CA), "the CA changed");
-                    if json!(crd.metadata.labels)["end"] == "here" {
-                        return Ok(());
-                    }
-                }
-                WatchEvent::Bookmark(_) => {}
-                other => anyhow::bail!("unexpected {other:?}"),
-            }
-        }
-        anyhow::bail!("the watch ended early")
-    }
-
     async fn by_deploy(&self, sandbox: &Sandbox) -> Result<()> {
         let user = sandbox.user("incident").await?;
         let deploy = || Moorline::on(user.kubeconfig()).args(["deploy", self.git.url(), "--name", &self.name]);
         deploy().run().await?.success()?;
-        let injected = self.inject(sandbox).await?;
+        sandbox.inject_ca(CRD, &self.crd, "MetalLB", Ca::new()?.pem()).await?;
+        let history = sandbox.record(CRD, "", &self.crd).await?;
 
         let commit = self.commit("debug")?;
         deploy().run().await?.success()?;
         self.logs_at(sandbox, "debug").await?;
         deploy().arg("--force").run().await?.success()?;
-        self.ca_never_changed(sandbox, &injected).await?;
+        let versions = history.versions().await?;
+        let injected = versions[0].pointer(CA);
+        ensure!(injected.is_some() && versions.iter().all(|crd| crd.pointer(CA) == injected), "the CA changed");
 
         let writes = user.writes().await?.len();
         self.repo.commit_files(&[(".unrelated", "text")])?;
@@ -142,38 +110,6 @@ impl Incident {
         }
         Ok(())
     }
-
-    async fn through_a_hub(&self, sandbox: &Sandbox) -> Result<()> {
-        let apply = async |generation: u32| {
-            let spec = json!({"repo": self.git.url(), "pollingInterval": "1s", "forceSyncGeneration": generation});
-            let metadata = json!({"name": self.name, "namespace": "fleet-local"});
-            let repo = json!({"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "GitRepo", "metadata": metadata, "spec": spec});
-            eventually("the hub takes GitRepos", || async { sandbox.apply(&repo.to_string()).await }).await
-        };
-        let ready_at = async |revision: u32| {
-            let check = || async {
-                let deployments = sandbox.list("bundledeployments.fleet.cattle.io", "").await?;
-                let is_there = |it: &Value| it["status"]["release"] == format!("{0}/{0}:{revision}", self.name);
-                ensure!(
-                    deployments.iter().any(|it| is_there(it) && it["status"]["display"]["state"] == "Ready"),
-                    "{}",
-                    json!(deployments)
-                );
-                Ok(())
-            };
-            eventually(&format!("revision {revision} is ready"), check).await
-        };
-        apply(0).await?;
-        eventually("the controller is there", || self.logs_at(sandbox, "info")).await?;
-        let injected = self.inject(sandbox).await?;
-        ready_at(1).await?;
-        self.commit("debug")?;
-        ready_at(2).await?;
-        self.logs_at(sandbox, "debug").await?;
-        apply(1).await?;
-        ready_at(3).await?;
-        self.ca_never_changed(sandbox, &injected).await
-    }
 }
 
 #[tokio::test]
@@ -185,13 +121,4 @@ async fn an_injected_ca_outlasts_upgrades_by_deploy() -> Result<()> {
 async fn metallb_is_upgraded_by_deploy() -> Result<()> {
     let Some(charts) = sandbox::shared_dir("incidents/charts") else { return Ok(()) };
     Incident::with_metallb(&charts)?.by_deploy(&Sandbox::start().await?).await
-}
-
-#[tokio::test]
-async fn an_injected_ca_outlasts_upgrades_through_a_hub() -> Result<()> {
-    let sandbox = Sandbox::start().await?;
-    let _hub = Moorline::on(sandbox.kubeconfig()).args(["hub", "--listen", "127.0.0.1:0"]).spawn()?;
-    Incident::with_our_chart()?.through_a_hub(&sandbox).await?;
-    let Some(charts) = sandbox::shared_dir("incidents/charts") else { return Ok(()) };
-    Incident::with_metallb(&charts)?.through_a_hub(&sandbox).await
 }

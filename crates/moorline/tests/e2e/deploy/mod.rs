@@ -116,7 +116,7 @@ fn one_error(outcome: Outcome, parts: &[&str]) -> Result<()> {
     Ok(())
 }
 
-fn stream(objects: &[Value]) -> String {
+pub(crate) fn stream(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("---\n{object}\n")).collect()
 }
 
@@ -140,7 +140,7 @@ fn in_namespace(mut object: Value, namespace: &str) -> Value {
     object
 }
 
-fn claim(name: &str) -> Value {
+pub(crate) fn claim(name: &str) -> Value {
     let spec = json!({"storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
 }
@@ -149,7 +149,7 @@ fn pods(name: &str, image: &str, restart: &str) -> Value {
     json!({"metadata": {"labels": {"app": name}}, "spec": {"restartPolicy": restart, "containers": [{"name": "app", "image": image}]}})
 }
 
-fn deployment(name: &str, image: &str) -> Value {
+pub(crate) fn deployment(name: &str, image: &str) -> Value {
     let spec =
         json!({"replicas": 1, "selector": {"matchLabels": {"app": name}}, "template": pods(name, image, "Always")});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
@@ -163,7 +163,7 @@ fn job(name: &str) -> Value {
 }
 
 /// Defines the kind Gadget in a group.
-fn definition(group: &str) -> Value {
+pub(crate) fn definition(group: &str) -> Value {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({
         "group": group, "scope": "Namespaced", "names": {"kind": "Gadget", "plural": "gadgets"},
@@ -173,7 +173,7 @@ fn definition(group: &str) -> Value {
     json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec})
 }
 
-fn gadget(group: &str, name: &str) -> Value {
+pub(crate) fn gadget(group: &str, name: &str) -> Value {
     json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget", "metadata": {"name": name}})
 }
 

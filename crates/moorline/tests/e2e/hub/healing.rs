@@ -57,6 +57,16 @@ async fn derived_objects_heal_and_absence_removes_nothing() -> Result<()> {
         }
     }
 
+    // The cluster's namespace on the hub takes every deployment and all values with it.
+    let earlier = world.sandbox.get(DEPLOYMENT, HOME, "app-web").await?["metadata"]["uid"].take();
+    world.sandbox.delete("Namespace", "", HOME).await?;
+    eventually("the namespace and its deployments are back", || async {
+        let deployment = world.sandbox.get(DEPLOYMENT, HOME, "app-web").await?;
+        ensure!(deployment["metadata"]["uid"] != earlier && deployment["status"]["ready"] == true, "{deployment}");
+        Ok(())
+    })
+    .await?;
+
     world.sandbox.stop_api_server().await?;
     logs(&world.hub, "stepping down").await?;
     world.sandbox.start_api_server().await?;

@@ -27,7 +27,7 @@ async fn no_write_that_fails_or_is_the_leaders_last_loses_anything() -> Result<(
         result = kill_after_each_write(&world, &proxy, &mut deaths) => result?,
         result = a_bundle_comes_is_renamed_and_goes(&world, &proxy, "dying") => result?,
     }
-    ensure!(deaths >= 15, "the leader was killed only {deaths} times");
+    ensure!(deaths >= 10, "the leader was killed only {deaths} times");
     Ok(())
 }
 
@@ -83,6 +83,8 @@ fn stumble() -> impl FnMut(&Call) -> Fault + Send {
 }
 
 /// Lets each leader make one write, and kills it as it sends the next. It ends only in an error.
+///
+/// Every other leader writes status freely. Otherwise, saying that it has begun would be all that any leader did.
 async fn kill_after_each_write(world: &World, proxy: &Proxy, deaths: &mut usize) -> Result<()> {
     let written = async || {
         let writes = world.user.writes().await?;
@@ -92,9 +94,10 @@ async fn kill_after_each_write(world: &World, proxy: &Proxy, deaths: &mut usize)
         // Its successor need not wait until the Lease runs out.
         world.sandbox.delete("Lease", "cattle-fleet-system", "moorline-hub").await.ok();
         let (before, (doomed, mut second_write)) = (written().await?, tokio::sync::mpsc::unbounded_channel());
-        let mut has_written = false;
+        let (mut has_written, spares_status) = (false, *deaths % 2 == 1);
         proxy.decide(move |call| {
-            if is_hubs(call) && std::mem::replace(&mut has_written, true) {
+            let counts = is_hubs(call) && !(spares_status && call.path.ends_with("/status"));
+            if counts && std::mem::replace(&mut has_written, true) {
                 doomed.send(()).ok();
                 return Fault::Stall;
             }

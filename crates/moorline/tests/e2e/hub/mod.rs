@@ -28,41 +28,41 @@ pub(crate) const CONTENT: &str = "contents.fleet.cattle.io";
 pub(crate) const CRD: &str = "CustomResourceDefinition";
 
 /// A control plane, a hub on it, and a git repository.
-struct World {
-    hub: Running,
-    sandbox: Sandbox,
+pub(crate) struct World {
+    pub(crate) hub: Running,
+    pub(crate) sandbox: Sandbox,
     /// The hub's own identity, by which its requests can be counted.
-    user: User,
-    repo: GitRepo,
-    git: Server,
+    pub(crate) user: User,
+    pub(crate) repo: GitRepo,
+    pub(crate) git: Server,
 }
 
 impl World {
-    async fn start() -> Result<Self> {
+    pub(crate) async fn start() -> Result<Self> {
         Self::on(Sandbox::start().await?).await
     }
 
-    async fn on(sandbox: Sandbox) -> Result<Self> {
+    pub(crate) async fn on(sandbox: Sandbox) -> Result<Self> {
         let (user, repo) = (sandbox.user("hub").await?, GitRepo::new()?);
         let hub = start_hub(user.kubeconfig(), &[], "leading").await?;
         Ok(Self { hub, sandbox, user, git: repo.serve()?, repo })
     }
 
     /// Applies one of Fleet's resources with kubectl. `body` holds its fields, and any more metadata.
-    async fn apply(&self, kind: &str, namespace: &str, name: &str, mut body: Value) -> Result<()> {
+    pub(crate) async fn apply(&self, kind: &str, namespace: &str, name: &str, mut body: Value) -> Result<()> {
         (body["apiVersion"], body["kind"]) = (json!("fleet.cattle.io/v1alpha1"), json!(kind));
         (body["metadata"]["namespace"], body["metadata"]["name"]) = (json!(namespace), json!(name));
         self.sandbox.apply(&body.to_string()).await
     }
 
     /// Applies a GitRepo for the repository, with more fields in its spec.
-    async fn follow(&self, namespace: &str, name: &str, more: Value) -> Result<()> {
+    pub(crate) async fn follow(&self, namespace: &str, name: &str, more: Value) -> Result<()> {
         let mut spec = json!({ "repo": self.git.url(), "pollingInterval": "1s" });
         json_patch::merge(&mut spec, &more);
         self.apply("GitRepo", namespace, name, json!({ "spec": spec })).await
     }
 
-    async fn secret(&self, namespace: &str, name: &str, data: Value) -> Result<()> {
+    pub(crate) async fn secret(&self, namespace: &str, name: &str, data: Value) -> Result<()> {
         let metadata = json!({ "namespace": namespace, "name": name });
         self.sandbox
             .apply(
@@ -72,7 +72,7 @@ impl World {
     }
 
     /// Adds a cluster that the hub reaches through a kubeconfig.
-    async fn enrol(&self, namespace: &str, name: &str, kubeconfig: &Path, labels: Value) -> Result<()> {
+    pub(crate) async fn enrol(&self, namespace: &str, name: &str, kubeconfig: &Path, labels: Value) -> Result<()> {
         self.secret(namespace, name, json!({ "value": std::fs::read_to_string(kubeconfig)? })).await?;
         self.apply(
             "Cluster",
@@ -84,7 +84,11 @@ impl World {
     }
 
     /// Waits until a resource's condition has this status and its message holds this text.
-    async fn condition(&self, [kind, namespace, name]: [&str; 3], [which, status, text]: [&str; 3]) -> Result<Value> {
+    pub(crate) async fn condition(
+        &self,
+        [kind, namespace, name]: [&str; 3],
+        [which, status, text]: [&str; 3],
+    ) -> Result<Value> {
         eventually(&format!("{kind} {name} is {which}={status}, saying {text:?}"), || async {
             let object = self.sandbox.get(kind, namespace, name).await?;
             let condition = condition(&object, which);
@@ -96,7 +100,7 @@ impl World {
     }
 
     /// Waits until a GitRepo, as it now stands, is ready at a commit.
-    async fn ready_at(&self, namespace: &str, name: &str, commit: &str) -> Result<Value> {
+    pub(crate) async fn ready_at(&self, namespace: &str, name: &str, commit: &str) -> Result<Value> {
         eventually(&format!("{name} is ready at {commit}"), || async {
             let repo = self.sandbox.get(GIT_REPO, namespace, name).await?;
             let status = &repo["status"];
@@ -109,7 +113,7 @@ impl World {
         .await
     }
 
-    async fn gone(&self, kind: &str, namespace: &str, name: &str) -> Result<()> {
+    pub(crate) async fn gone(&self, kind: &str, namespace: &str, name: &str) -> Result<()> {
         eventually(&format!("{kind} {name} is gone"), || async {
             let found = self.sandbox.find(kind, namespace, name).await?;
             ensure!(found.is_none(), "{:#}", json!(found));
@@ -119,13 +123,13 @@ impl World {
     }
 
     /// Waits until the hub has polled git this many times more, which shows that it had time to act.
-    async fn polls(&self, times: usize) -> Result<()> {
+    pub(crate) async fn polls(&self, times: usize) -> Result<()> {
         let count = || self.git.requests().iter().filter(|request| request.contains("info/refs")).count();
         let goal = count() + times;
         eventually("the hub polls", || async { (count() >= goal).then_some(()).context("not yet") }).await
     }
 
-    async fn run(&self, arguments: &[&str]) -> Result<Outcome> {
+    pub(crate) async fn run(&self, arguments: &[&str]) -> Result<Outcome> {
         Moorline::on(self.sandbox.kubeconfig()).args(arguments).run().await
     }
 }
@@ -136,7 +140,7 @@ pub(crate) async fn start_hub(kubeconfig: &Path, arguments: &[&str], until: &str
     Ok(hub)
 }
 
-async fn logs(hub: &Running, text: &str) -> Result<()> {
+pub(crate) async fn logs(hub: &Running, text: &str) -> Result<()> {
     eventually(&format!("the hub logs {text:?}"), || async {
         hub.log().contains(text).then_some(()).context(hub.log_tail())
     })
@@ -144,7 +148,7 @@ async fn logs(hub: &Running, text: &str) -> Result<()> {
 }
 
 /// The address that a hub says it listens on.
-fn address(hub: &Running) -> Result<String> {
+pub(crate) fn address(hub: &Running) -> Result<String> {
     let log = hub.log();
     let (_, rest) = log.split_once("listening on ").context("no address")?;
     Ok(rest.split(['"', '\n']).next().unwrap_or_default().into())
@@ -161,14 +165,14 @@ pub(crate) fn config_map(name: &str, value: &str) -> String {
 }
 
 /// Writes a bundle whose chart puts `.Values.value` in a ConfigMap named after its directory.
-fn write_chart(repo: &GitRepo, dir: &str, fleet_yaml: &Value) -> Result<()> {
+pub(crate) fn write_chart(repo: &GitRepo, dir: &str, fleet_yaml: &Value) -> Result<()> {
     repo.write(&format!("{dir}/fleet.yaml"), format!("{fleet_yaml:#}"))?;
     repo.write(&format!("{dir}/Chart.yaml"), "apiVersion: v2\nname: app\nversion: 1.0.0\n")?;
     repo.write(&format!("{dir}/templates/value.yaml"), config_map(dir, "{{ .Values.value }}"))
 }
 
 /// Waits until a ConfigMap holds this value, and returns its UID.
-async fn shows(sandbox: &Sandbox, namespace: &str, name: &str, value: &str) -> Result<Value> {
+pub(crate) async fn shows(sandbox: &Sandbox, namespace: &str, name: &str, value: &str) -> Result<Value> {
     eventually(&format!("{namespace}/{name} holds {value}"), || async {
         let object = sandbox.get("ConfigMap", namespace, name).await?;
         ensure!(object["data"]["value"] == value, "{}", object["data"]);

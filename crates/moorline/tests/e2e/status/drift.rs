@@ -1,10 +1,10 @@
 //! What counts as drift, and what is said of it.
 
 use anyhow::Result;
-use sandbox::{Ca, Run};
+use sandbox::{Ca, Run, eventually};
 use serde_json::{Value, json};
 
-use super::{Site, assert_has, check, config_map, merged, object, web, webhook};
+use super::{Site, assert_has, check, config_map, merged, object, web, webhook, widget_definition};
 
 async fn deployed(options: &str, objects: &[Value]) -> Result<Site> {
     let site = Site::new().await?;
@@ -112,10 +112,14 @@ async fn scaling_by_hand_is_drift_and_by_an_autoscaler_is_not() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_adopted_object_is_ready() -> Result<()> {
+async fn an_adopted_custom_resource_is_ready() -> Result<()> {
     let site = Site::new().await?;
-    site.apply(config_map("a", "by hand")).await?;
-    site.write("app", "helm:\n  takeOwnership: true\n", &[config_map("a", "git")])?;
+    let group = format!("{}.example.com", site.namespace);
+    let widget = |size| object(&format!("{group}/v1"), "Widget", "w", &json!({"spec": {"size": size}}));
+    site.sandbox.apply(&widget_definition(&group).to_string()).await?;
+    eventually("the kind is served", || site.apply(widget(1))).await?;
+    site.write("app", "helm:\n  takeOwnership: true\n", &[widget(2)])?;
     site.deploy(&[]).await?.success()?;
+    assert_eq!(site.sandbox.get(&format!("widgets.{group}"), &site.namespace, "w").await?["spec"]["size"], 2);
     check(site.status("app").await?, "Ready", "").map(drop)
 }

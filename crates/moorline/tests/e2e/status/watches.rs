@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::{config_map, merged, object, tenant, widget_definition};
 
 const LABEL: &str = "example.com/ours";
-const HASTY: Patience = Patience { request: Duration::from_secs(3), watch: Duration::from_secs(2) };
+const HASTY: Patience =
+    Patience { request: Duration::from_secs(2), watch: Duration::from_secs(1), poll: Duration::from_millis(200) };
 
 fn target(namespace: &str, name: &str) -> Target {
     Target { api_version: "v1".into(), kind: "ConfigMap".into(), namespace: namespace.into(), name: name.into() }
@@ -218,7 +219,8 @@ async fn a_tenant_is_served_by_what_it_may_do() -> Result<()> {
         let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}]);
         let kubeconfig = kube::config::Kubeconfig::read_from(tenant(sandbox, &namespace, &rules).await?)?;
         let client = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?.try_into()?;
-        let subscription = Watches::new(client, LABEL).subscribe([target(&namespace, "a")]);
+        let patience = Patience { poll: HASTY.poll, ..Patience::default() };
+        let subscription = Watches::with_patience(client, LABEL, patience).subscribe([target(&namespace, "a")]);
         subscription.observe().await;
         put(sandbox, &namespace, "a", "new", true).await?;
         sees(&subscription, expected).await?;

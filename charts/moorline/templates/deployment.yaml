@@ -1,0 +1,87 @@
+{{- $role := .Values.role }}
+{{- range $shard := ternary .Values.shards (list "") (eq $role "hub") }}
+{{- $name := list "moorline" $role $shard | compact | join "-" }}
+{{- $labels := dict "app.kubernetes.io/name" "moorline" "app.kubernetes.io/component" $role "app.kubernetes.io/instance" $name }}
+{{- with $ }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- toYaml $labels | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- toYaml $labels | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: moorline-{{ $role }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- if $value }}
+      {{ $key }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: {{ $role }}
+          image: {{ required "set image to one that was built from moorline's Dockerfile" .Values.image | quote }}
+          args:
+            - {{ $role }}
+            - --listen=0.0.0.0:8080
+            - --log-format={{ .Values.logFormat }}
+            - --system-namespace={{ .Release.Namespace }}
+            {{- if eq $role "agent" }}
+            - {{ print "--checkin-interval=" .Values.checkinInterval | quote }}
+            {{- else }}
+            - --deploy-as=system:serviceaccount:{{ .Release.Namespace }}:moorline-local
+            {{- with .Values.apiServerURL }}
+            - {{ print "--api-server-url=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $shard }}
+            - --shard-id={{ $shard }}
+            {{- else if .Values.clusterApi }}
+            - --cluster-api
+            {{- end }}
+          env: {{- concat (list (dict "name" "MOORLINE_CACHE" "value" "/tmp/cache")) .Values.env | toYaml | nindent 12 }}
+          ports:
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+{{- if eq $role "hub" }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- toYaml $labels | nindent 4 }}
+spec:
+  selector: {{- toYaml $labels | nindent 4 }}
+  ports:
+    - {name: http, port: 80, targetPort: http}
+{{- end }}
+{{- end }}
+{{- end }}

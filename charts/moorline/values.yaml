@@ -1,0 +1,44 @@
+# hub, or agent.
+role: hub
+
+# An image built from the Dockerfile. Required.
+image: ""
+imagePullSecrets: []
+
+# One leads, and the others stand by.
+replicas: 1
+# text or json.
+logFormat: json
+# Install and upgrade this cluster's Cluster API providers.
+clusterApi: false
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+env: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+
+# The hub's API server, as agents reach it. A hub puts it in registration tokens, and an agent dials it.
+apiServerURL: ""
+
+# For a hub.
+
+# One Deployment for each. "" serves whatever has no shard label.
+shards: [""]
+# The ClusterRole with which it deploys to its own cluster; "" for none.
+localRole: cluster-admin
+
+# For an agent. A registration token's values supply apiServerURL and the next three, unless `moorline join` has
+# enrolled the cluster already.
+
+apiServerCA: ""
+clusterNamespace: ""
+token: ""
+# The labels of a Cluster that has to be created.
+labels: {}
+# The spec.clientID of a Cluster that was prepared for this one.
+clientID: ""
+checkinInterval: 1m

@@ -1,0 +1,79 @@
+//! Corrects drift between a start and the hub's first answer, from the releases' stored manifests.
+
+use std::sync::Arc;
+
+use api::BundleDeployment;
+use kube::ResourceExt;
+use release::{Release, ReleaseId, Run};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use super::pass::log;
+use super::worker::CORRECTION_PAUSES;
+use crate::backoff::Backoff;
+use crate::pipeline::release_id;
+use crate::{Context, Error};
+
+/// A release whose drift the hub last wanted corrected. It holds no values.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Charge {
+    bundle: String,
+    namespace: String,
+    release: String,
+    service_account: String,
+}
+
+impl Charge {
+    pub(super) fn of(deployment: &BundleDeployment) -> Option<Self> {
+        is_corrected(deployment).then(|| {
+            let (bundle, options) = (deployment.name_any(), &deployment.spec.options);
+            let ReleaseId { namespace, name: release } = release_id(&bundle, options);
+            Self { bundle, namespace, release, service_account: options.service_account.clone() }
+        })
+    }
+}
+
+/// Whether its drift is to be corrected.
+pub(super) fn is_corrected(deployment: &BundleDeployment) -> bool {
+    let spec = &deployment.spec;
+    spec.options.corrects_drift() && !spec.paused && !spec.off_schedule && deployment.removal().is_none()
+}
+
+/// Looks after one release until `stop`.
+pub(super) async fn run(shared: Arc<Shared>, charge: Charge, stop: CancellationToken) {
+    let mut backoff = Backoff::default();
+    while let Some(found) = stop.run_until_cancelled(until_drifted(&shared, &charge, &mut backoff)).await {
+        // Deleting takes knowledge of what the other bundles want, which only the hub has.
+        let run = Run { postpone_deletes: true, cancel: stop.clone(), ..Run::default() };
+        let repaired = match found {
+            Ok(Some(release)) => release.repair(&run).await.map_err(Error::from),
+            Ok(None) => return,
+            Err(error) => Err(error),
+        };
+        match repaired {
+            Ok(report) => log(&report),
+            Err(error) => tracing::warn!(%error, "drift is not corrected"),
+        }
+        stop.run_until_cancelled(sleep(backoff.next(CORRECTION_PAUSES.0, CORRECTION_PAUSES.1))).await;
+    }
+}
+
+/// Gives the release once it needs a repair, or nothing if it is not the bundle's, deployed to its end.
+async fn until_drifted(shared: &Shared, charge: &Charge, backoff: &mut Backoff) -> Result<Option<Release>, Error> {
+    let id = ReleaseId { namespace: charge.namespace.clone(), name: charge.release.clone() };
+    let open = async |cluster| {
+        let release = Release::open(&cluster, id.clone()).await?;
+        let is_own = |it: Context| it.bundle == charge.bundle && it.hub_namespace == shared.namespace;
+        let is_deployed = release.head().is_some_and(|head| head.status == release::Status::Deployed);
+        Ok::<_, Error>((is_deployed && Context::of(&release).is_some_and(is_own)).then_some(release))
+    };
+    let Some(release) = open(shared.destination.cluster().clone()).await? else { return Ok(None) };
+    let mut tracker = shared.destination.observer().track(&release).await?;
+    while !tracker.next().await.needs_repair() {
+        backoff.reset();
+    }
+    open(shared.cluster_as(&charge.service_account).await?).await
+}

@@ -1,0 +1,117 @@
+//! Stays in touch with the hub: enrols if invited, picks up renewed credentials, and sends heartbeats.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::enrol;
+use super::error::Error;
+use super::link::Link;
+use super::protocol::{Assignment, Heartbeat};
+use super::vault::{Identity, Membership, Vault};
+use crate::backoff::Backoff;
+
+const RETRY_PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(15));
+/// However often it checks in, a cluster is not offline sooner than this.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(15);
+
+/// What the agent works on, and through which connection.
+pub(super) type Duty = Option<(Link, Assignment)>;
+
+pub(super) struct Contact<'a> {
+    pub(super) vault: &'a Vault,
+    pub(super) interval: Duration,
+    pub(super) duty: watch::Sender<Duty>,
+    pub(super) orphans: watch::Receiver<Vec<String>>,
+    /// Kept so that a Secret deleted by mistake is written again.
+    pub(super) identity: Option<Identity>,
+}
+
+impl Contact<'_> {
+    /// Never returns.
+    pub(super) async fn keep(mut self) {
+        let (mut backoff, mut last) = (Backoff::default(), None);
+        loop {
+            let trouble = self.check_in().await.err().map(|error| error.to_string());
+            if last.replace(trouble.clone()).as_ref() != Some(&trouble) {
+                match &trouble {
+                    Some(trouble) => tracing::warn!("{trouble}"),
+                    None => tracing::info!("checked in"),
+                }
+            }
+            if trouble.is_some() {
+                sleep(backoff.next(RETRY_PAUSES.0, RETRY_PAUSES.1).min(self.interval)).await;
+            } else {
+                backoff.reset();
+                let _ = timeout(self.interval, self.orphans.changed()).await;
+            }
+        }
+    }
+
+    async fn check_in(&mut self) -> Result<(), Error> {
+        let mut identity = self.vault.identity(self.identity.as_ref()).await?;
+        // Work starts before the hub is asked anything, since it may be away.
+        let known = self.assume(&identity);
+        let link = match (self.take_invitation(&mut identity).await, known) {
+            (Ok(true), _) => self.assume(&identity)?,
+            (Ok(false), known) => known?,
+            (Err(error), Err(_)) => return Err(error),
+            (Err(error), Ok(link)) => {
+                tracing::warn!("keeping the credentials from before: {error}");
+                link
+            }
+        };
+        let renewal = self.renew(&mut identity, &link).await;
+        let home = identity.membership.as_ref().map_or("", |membership| &membership.grant.assignment.home);
+        if !matches!(renewal, Err(Error::Revoked | Error::Silent(_))) {
+            let (lasts, orphans) = (SHORTEST_SILENCE.max(3 * self.interval), self.orphans.borrow_and_update().clone());
+            link.send(home, &Heartbeat { at: Timestamp::now(), lasts, orphans }).await?;
+        }
+        renewal
+    }
+
+    /// Says whether there was a new one.
+    async fn take_invitation(&self, identity: &mut Identity) -> Result<bool, Error> {
+        let Some(invitation) = self.vault.invitation().await?.filter(|it| it.is_new_to(identity)) else {
+            return Ok(false);
+        };
+        let assignment = enrol::ask(self.vault, identity, &invitation.link()?, &invitation).await?;
+        tracing::info!("joined as the Cluster {}/{}", invitation.hub.namespace, assignment.cluster);
+        Ok(true)
+    }
+
+    async fn renew(&mut self, identity: &mut Identity, link: &Link) -> Result<(), Error> {
+        let Identity { keys, membership: Some(Membership { hub, grant }), .. } = identity else { return Ok(()) };
+        let newest = match link.grant(keys).await {
+            Err(error) if error.code() == Some(401) => match Link::new(hub, &grant.spare)?.grant(keys).await {
+                Err(error) if error.code() == Some(401) => Err(Error::Revoked),
+                answer => answer,
+            },
+            answer => answer,
+        };
+        let newest = newest?.ok_or_else(|| link.unanswered(keys))?;
+        if *grant != newest {
+            *grant = newest;
+            self.assume(identity)?;
+            self.vault.keep(identity).await?;
+            tracing::info!("renewed the credentials");
+        }
+        Ok(())
+    }
+
+    /// Acts as this identity from now on. A new token alone interrupts nothing.
+    fn assume(&mut self, identity: &Identity) -> Result<Link, Error> {
+        self.identity = Some(identity.clone());
+        let Membership { hub, grant } = identity.membership.as_ref().ok_or(Error::NotJoined)?;
+        let current = self.duty.borrow().clone();
+        if let Some((link, _)) = current.filter(|(link, assigned)| link.hub == *hub && *assigned == grant.assignment) {
+            link.present(&grant.token);
+            return Ok(link);
+        }
+        let link = Link::new(hub, &grant.token)?;
+        self.duty.send_replace(Some((link.clone(), grant.assignment.clone())));
+        Ok(link)
+    }
+}

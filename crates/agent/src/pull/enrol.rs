@@ -1,0 +1,80 @@
+//! Trades a registration token for credentials of the cluster's own.
+
+use std::time::Duration;
+
+use api::store::digest;
+use api::{ClusterRegistration, RegistrationSpec};
+use tokio::time::{Instant, sleep};
+
+use super::error::Error;
+use super::link::Link;
+use super::protocol::{Assignment, Invitation};
+use super::vault::{Identity, Membership, Vault};
+
+const POLL: Duration = Duration::from_millis(300);
+
+/// Enrols the cluster, and leaves its identity in `namespace`, where an agent finds it. Repeating it does no harm.
+pub async fn join(
+    cluster: kube::Client,
+    namespace: &str,
+    invitation: &Invitation,
+    patience: Duration,
+) -> Result<Assignment, Error> {
+    let (link, vault, started) = (invitation.link()?, Vault::new(cluster, namespace), Instant::now());
+    let mut identity = vault.identity(None).await?;
+    loop {
+        match ask(&vault, &mut identity, &link, invitation).await {
+            Err(Error::Unanswered(_)) if started.elapsed() < patience => sleep(POLL).await,
+            answer => return answer,
+        }
+    }
+}
+
+/// Makes the request if it has not been made, and takes the answer if there is one.
+pub(super) async fn ask(
+    vault: &Vault,
+    identity: &mut Identity,
+    link: &Link,
+    invitation: &Invitation,
+) -> Result<Assignment, Error> {
+    let answer = match link.grant(&identity.keys).await {
+        Err(error) if error.code() == Some(401) => Err(Error::TokenRejected),
+        answer => answer,
+    };
+    let Some(grant) = answer? else {
+        let key = identity.keys.public();
+        let client_id = match &*invitation.client_id {
+            "" => vault.cluster_uid().await?,
+            given => given.into(),
+        };
+        let spec =
+            RegistrationSpec { client_id, client_random: key.to_string(), cluster_labels: invitation.labels.clone() };
+        let mut registration = ClusterRegistration { spec, ..ClusterRegistration::default() };
+        registration.metadata.name = Some(key.name());
+        link.register(&registration).await?;
+        return Err(link.unanswered(&identity.keys));
+    };
+    let (assignment, mut joined) = (grant.assignment.clone(), identity.clone());
+    joined.membership = Some(Membership { hub: invitation.hub.clone(), grant });
+    joined.spent.extend(invitation.is_new_to(identity).then(|| invitation.mark()));
+    vault.keep(&joined).await?;
+    *identity = joined;
+    Ok(assignment)
+}
+
+impl Invitation {
+    pub(super) fn link(&self) -> Result<Link, Error> {
+        if self.token.is_empty() || self.hub.namespace.is_empty() {
+            return Err(Error::Invitation("need a token and a clusterNamespace"));
+        }
+        Link::new(&self.hub, &self.token)
+    }
+
+    pub(super) fn is_new_to(&self, identity: &Identity) -> bool {
+        !identity.spent.contains(&self.mark())
+    }
+
+    fn mark(&self) -> String {
+        digest(self.token.as_bytes())
+    }
+}

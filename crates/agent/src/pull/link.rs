@@ -1,0 +1,98 @@
+//! A connection to the hub whose token can be replaced while it is in use.
+
+use std::time::Duration;
+
+use api::{ClusterRegistration, labels};
+use http::header::{AUTHORIZATION, HeaderValue};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::client::{Body, ClientBuilder};
+use kube::{Api, Client, Config};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tokio::sync::watch;
+use tower::util::MapRequestLayer;
+
+use super::error::{Error, request};
+use super::protocol::{Address, Grant, Heartbeat, KeyPair};
+
+/// Longer than any watch lasts, so a connection that is silent for this long is dead.
+const SILENCE: Duration = Duration::from_secs(45);
+
+#[derive(Clone)]
+pub(super) struct Link {
+    pub(super) client: Client,
+    pub(super) hub: Address,
+    token: watch::Sender<Option<HeaderValue>>,
+}
+
+impl Link {
+    pub(super) fn new(hub: &Address, token: &str) -> Result<Self, Error> {
+        let (sender, current) = watch::channel(None::<HeaderValue>);
+        let authorize = MapRequestLayer::new(move |mut request: http::Request<Body>| {
+            request.headers_mut().extend(current.borrow().clone().map(|token| (AUTHORIZATION, token)));
+            request
+        });
+        let unusable = |cause| Error::Request { action: format!("connect to {}", hub.url), cause: Box::new(cause) };
+        let client = ClientBuilder::try_from(config(hub)?).map_err(unusable)?.with_layer(&authorize).build();
+        let link = Self { client, hub: hub.clone(), token: sender };
+        link.present(token);
+        Ok(link)
+    }
+
+    /// Sends this token from now on.
+    pub(super) fn present(&self, token: &str) {
+        let mut header = HeaderValue::try_from(format!("Bearer {}", token.trim())).ok();
+        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        self.token.send_replace(header);
+    }
+
+    /// What the hub has left for these keys; none if it has no registration of theirs.
+    pub(super) async fn grant(&self, keys: &KeyPair) -> Result<Option<Grant>, Error> {
+        let (name, action) = (keys.public().name(), format!("read the registration at {}", self.hub.url));
+        let Some(registration) = request(&action, self.registrations().get_opt(&name)).await? else { return Ok(None) };
+        let note = |key| labels::annotation(&registration.metadata, key);
+        match (keys.open(note(ClusterRegistration::GRANT)), note(ClusterRegistration::REFUSAL)) {
+            // Whoever creates a registration can write its annotations, but only the hub can write its status.
+            (Some(grant), _) if registration.status.granted => Ok(Some(grant)),
+            (_, "") => Err(self.unanswered(keys)),
+            (_, refusal) => Err(Error::Refused(refusal.into())),
+        }
+    }
+
+    pub(super) fn unanswered(&self, keys: &KeyPair) -> Error {
+        Error::Unanswered(format!("{}/{}", self.hub.namespace, keys.public().name()))
+    }
+
+    pub(super) async fn register(&self, registration: &ClusterRegistration) -> Result<(), Error> {
+        let action = format!("register at {}", self.hub.url);
+        match request(&action, self.registrations().create(&PostParams::default(), registration)).await {
+            Err(error) if error.code() != Some(409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn send(&self, home: &str, heartbeat: &Heartbeat) -> Result<(), Error> {
+        let (leases, patch) = (Api::<Lease>::namespaced(self.client.clone(), home), Patch::Merge(heartbeat.patch()));
+        let action = format!("check in at {}", self.hub.url);
+        request(&action, leases.patch(Heartbeat::LEASE, &PatchParams::default(), &patch)).await.map(drop)
+    }
+
+    fn registrations(&self) -> Api<ClusterRegistration> {
+        Api::namespaced(self.client.clone(), &self.hub.namespace)
+    }
+}
+
+fn config(hub: &Address) -> Result<Config, Error> {
+    let url = hub.url.trim().parse::<http::Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
+    let url = url.ok_or(Error::Invitation("need an apiServerURL that starts with https://"))?;
+    let authorities: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(hub.authorities.as_bytes()).collect();
+    let root_cert = match authorities {
+        _ if hub.authorities.trim().is_empty() => None,
+        Ok(found) if !found.is_empty() => Some(found.iter().map(|certificate| certificate.to_vec()).collect()),
+        _ => return Err(Error::Invitation("have an apiServerCA that is not a certificate in PEM")),
+    };
+    let mut config = Config::new(url);
+    (config.root_cert, config.read_timeout, config.reset_reader_on_write) = (root_cert, Some(SILENCE), true);
+    Ok(config)
+}

@@ -1,0 +1,129 @@
+//! What an agent keeps in its own cluster, each in a Secret.
+
+use api::store::{from_versioned, to_versioned};
+use api::{ByteString, ObjectMeta};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::{Api, Client};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::error::{Error, request};
+use super::protocol::{Address, Grant, Invitation, KeyPair};
+use crate::controller::Charge;
+
+const IDENTITY: &str = "moorline-agent-identity";
+const CHARGES: &str = "moorline-agent-charges";
+/// The chart writes it, for those who install with Helm.
+const INVITATION: &str = "moorline-agent-bootstrap";
+const KEY: &str = "json";
+
+/// Who the agent is.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub(super) keys: KeyPair,
+    pub(super) membership: Option<Membership>,
+    /// The digests of the registration tokens that have been used. The agent uses none twice by itself, so that it
+    /// does not bring back a Cluster that somebody has deleted.
+    pub(super) spent: Vec<String>,
+}
+
+/// The hub that it has joined.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Membership {
+    pub(super) hub: Address,
+    pub(super) grant: Grant,
+}
+
+/// The releases to look after until the hub answers.
+#[derive(Default, Serialize, Deserialize)]
+struct Charges {
+    charges: Vec<Charge>,
+}
+
+pub(super) struct Vault {
+    client: Client,
+    namespace: String,
+}
+
+impl Vault {
+    pub(super) fn new(client: Client, namespace: &str) -> Self {
+        Self { client, namespace: namespace.into() }
+    }
+
+    /// The stored identity. If there is none, `known` is stored, or else a new one.
+    pub(super) async fn identity(&self, known: Option<&Identity>) -> Result<Identity, Error> {
+        match (self.read(IDENTITY).await, known) {
+            (Ok(Some(identity)), _) => Ok(identity),
+            (Ok(None) | Err(Error::Stored(..)), Some(known)) => self.keep(known).await.map(|()| known.clone()),
+            (Ok(None), None) => self.create_identity().await,
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    /// It must not replace a key that another process has made meanwhile.
+    async fn create_identity(&self) -> Result<Identity, Error> {
+        let (namespaces, params) = (Api::<Namespace>::all(self.client.clone()), PostParams::default());
+        let action = format!("create the namespace {}", self.namespace);
+        if request(&action, namespaces.get_opt(&self.namespace)).await?.is_none() {
+            let namespace = Namespace { metadata: named(&self.namespace), ..Namespace::default() };
+            request(&action, namespaces.create(&params, &namespace)).await?;
+        }
+        let identity = Identity { keys: KeyPair::generate().ok_or(Error::Key)?, membership: None, spent: Vec::new() };
+        request(&self.action("create", IDENTITY), self.secrets().create(&params, &secret(IDENTITY, &identity))).await?;
+        Ok(identity)
+    }
+
+    pub(super) async fn keep(&self, identity: &Identity) -> Result<(), Error> {
+        self.write(IDENTITY, identity).await
+    }
+
+    pub(super) async fn invitation(&self) -> Result<Option<Invitation>, Error> {
+        self.read(INVITATION).await
+    }
+
+    pub(super) async fn charges(&self) -> Result<Vec<Charge>, Error> {
+        Ok(self.read::<Charges>(CHARGES).await?.unwrap_or_default().charges)
+    }
+
+    pub(super) async fn keep_charges(&self, charges: Vec<Charge>) -> Result<(), Error> {
+        self.write(CHARGES, &Charges { charges }).await
+    }
+
+    /// What Fleet's agents identify a cluster by.
+    pub(super) async fn cluster_uid(&self) -> Result<String, Error> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let system = request("read the namespace kube-system", namespaces.get("kube-system")).await?;
+        Ok(system.metadata.uid.unwrap_or_default())
+    }
+
+    async fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+        let Some(secret) = request(&self.action("read", name), self.secrets().get_opt(name)).await? else {
+            return Ok(None);
+        };
+        let ByteString(json) = secret.data.and_then(|mut data| data.remove(KEY)).unwrap_or_default();
+        from_versioned(&json).map(Some).map_err(|cause| Error::Stored(format!("{}/{name}", self.namespace), cause))
+    }
+
+    async fn write(&self, name: &str, content: &impl Serialize) -> Result<(), Error> {
+        let (params, patch) = (PatchParams::apply("moorline-agent").force(), Patch::Apply(secret(name, content)));
+        request(&self.action("write", name), self.secrets().patch(name, &params, &patch)).await.map(drop)
+    }
+
+    fn secrets(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    fn action(&self, verb: &str, name: &str) -> String {
+        format!("{verb} the Secret {}/{name}", self.namespace)
+    }
+}
+
+fn named(name: &str) -> ObjectMeta {
+    ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }
+}
+
+fn secret(name: &str, content: &impl Serialize) -> Secret {
+    let data = [(KEY.into(), ByteString(to_versioned(content).into()))];
+    Secret { metadata: named(name), data: Some(data.into()), ..Secret::default() }
+}

@@ -1,0 +1,132 @@
+//! Cluster API providers. Each has a release like a bundle's, and a resource that says why none was made or changed.
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use kube::api::{DynamicObject, ListParams};
+use kube::core::{ApiResource, GroupVersionKind};
+use kube::{Api, Client, ResourceExt};
+use serde_json::Value;
+
+use super::diagnosis::APPLYING;
+use super::survey::DEADLINE;
+use super::{BundleStatus, Diagnosis, State};
+use crate::Context;
+
+const GROUP: &str = "operator.cluster.x-k8s.io";
+const VERSION: &str = "v1alpha2";
+const MANAGED: &str = "ManagedByMoorline";
+/// The conditions that stand in a provider's way when they are false, the first cause first.
+const GATES: [&str; 4] = [MANAGED, "PreflightCheckPassed", "ProviderUpgraded", "ProviderInstalled"];
+
+/// The provider resources that moorline has looked at, or why they cannot be read.
+#[derive(Default)]
+pub(super) struct Providers {
+    resources: Vec<(String, DynamicObject)>,
+    failure: Option<String>,
+}
+
+impl Providers {
+    pub(super) async fn read(client: &Client, namespace: Option<&str>) -> Self {
+        let failure = match tokio::time::timeout(DEADLINE, list(client, namespace)).await {
+            Ok(Ok(resources)) => return Self { resources, failure: None },
+            Ok(Err(kube::Error::Api(status))) => status.message,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer within {DEADLINE:?}"),
+        };
+        Self { resources: Vec::new(), failure: Some(failure) }
+    }
+
+    /// Adds what the resources say to the statuses of a cluster's releases.
+    pub(super) fn added_to(&self, mut own: Vec<(Context, BundleStatus)>) -> Vec<(Context, BundleStatus)> {
+        for (_, status) in own.iter_mut().filter(|(context, _)| context.provider.is_some()) {
+            status
+                .warnings
+                .extend(self.failure.iter().map(|it| format!("the provider's resource cannot be read: {it}")));
+            *status = reworded(std::mem::take(status));
+        }
+        for (kind, resource) in &self.resources {
+            let name = format!("{}-{}", kind.to_lowercase(), resource.name_any());
+            let namespace = resource.namespace().unwrap_or_default();
+            match own.iter_mut().find(|(_, it)| it.release == format!("{namespace}/{name}")) {
+                Some((_, status)) => *status = judged(std::mem::take(status), kind, resource),
+                None => {
+                    let observed_at = Timestamp::from_second(Timestamp::now().as_second()).ok();
+                    let blank =
+                        BundleStatus { name, namespace, cluster: "local".into(), observed_at, ..Default::default() };
+                    own.push((Context::default(), judged(blank, kind, resource)));
+                }
+            }
+        }
+        own
+    }
+}
+
+async fn list(client: &Client, namespace: Option<&str>) -> kube::Result<Vec<(String, DynamicObject)>> {
+    let kinds = client.list_api_group_resources(&format!("{GROUP}/{VERSION}")).await?.resources;
+    let lists = kinds.into_iter().filter(|it| !it.name.contains('/')).map(|kind| async move {
+        let resource =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(GROUP, VERSION, &kind.kind), &kind.name);
+        let api = match namespace {
+            Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        let ours = api.list(&ListParams::default()).await?.into_iter().filter(|it| condition(it, MANAGED).is_some());
+        Ok::<_, kube::Error>(ours.map(move |it| (kind.kind.clone(), it)))
+    });
+    Ok(try_join_all(lists).await?.into_iter().flatten().collect())
+}
+
+fn condition<'a>(resource: &'a DynamicObject, kind: &str) -> Option<&'a Value> {
+    resource.data["status"]["conditions"].as_array()?.iter().find(|it| it["type"] == kind)
+}
+
+/// The reason and message of a condition that is false.
+fn failing<'a>(resource: &'a DynamicObject, kind: &str) -> Option<[&'a str; 2]> {
+    let condition = condition(resource, kind).filter(|it| it["status"] == "False")?;
+    Some(["reason", "message"].map(|field| condition[field].as_str().unwrap_or_default()))
+}
+
+fn judged(mut status: BundleStatus, kind: &str, resource: &DynamicObject) -> BundleStatus {
+    status.warnings.extend(failing(resource, "SpecHonored").map(|[_, message]| message.to_owned()));
+    let is_seen = resource.data["status"]["observedGeneration"].as_i64() == resource.metadata.generation;
+    let gate = GATES.iter().find_map(|gate| failing(resource, gate).filter(|_| is_seen || *gate == MANAGED));
+    let (state, mut cause) = match gate {
+        Some([reason @ ("OperatorRunning" | "WaitingForCoreProviderReady"), message]) => {
+            (State::WaitApplied, Diagnosis::new(reason, message, "The provider follows by itself once that is done."))
+        }
+        Some([reason, message]) => {
+            (State::ErrApplied, Diagnosis::new(reason, message, "Remove the cause. The provider is then tried again."))
+        }
+        None if is_seen && status.revision.is_some() => return status,
+        None => {
+            let advice = "Wait, or check that a hub or an agent runs with --cluster-api in this cluster.";
+            (State::WaitApplied, Diagnosis::new(APPLYING, "its latest change has not been applied yet", advice))
+        }
+    };
+    let subject = format!("{kind} {}/{}", status.namespace, resource.name_any());
+    cause.chain.push(health::Link::new(subject, &cause.reason));
+    // A failed revision's own cause says the same, in a bundle's terms.
+    let others = std::mem::take(&mut status.causes).into_iter().skip((status.state == State::ErrApplied).into());
+    status.because(state, [cause].into_iter().chain(others).collect())
+}
+
+/// A provider comes from its resource, so what is said of git and fleet.yaml does not fit.
+fn reworded(mut status: BundleStatus) -> BundleStatus {
+    let (mut causes, mut held) = (std::mem::take(&mut status.causes), status.held.iter());
+    for cause in &mut causes {
+        match &*cause.reason {
+            "Drifted" | "Missing" | "FieldContested" => {
+                cause.advice = "Make the change in the provider's resource; moorline undoes any other.".into();
+            }
+            "Removed" => cause.cause = "the provider has been deleted".into(),
+            "ObjectHeld" => {
+                cause.cause =
+                    held.next().map(|it| format!("{} is held because {}", it.object, it.reason)).unwrap_or_default();
+                cause.advice = format!("Run moorline approve {} to delete it, or leave it in place.", status.name);
+            }
+            _ => {}
+        }
+    }
+    let state = status.state;
+    status.because(state, causes)
+}

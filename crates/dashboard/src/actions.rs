@@ -1,0 +1,86 @@
+//! Sync, pause, resume and approve, through the code of the commands with those names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::repository::{self, Manner};
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use hub::ops;
+use serde::Deserialize;
+
+use crate::Site;
+use crate::detail::Cell;
+use crate::failure::Failure;
+
+/// An approval that a cluster has not carried out by then still stands.
+const APPROVAL_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+#[serde(tag = "action", rename_all = "lowercase")]
+pub(crate) enum Action {
+    Sync(Steered),
+    Pause(Steered),
+    Resume(Steered),
+    Approve {
+        #[serde(flatten)]
+        cell: Cell,
+        objects: Vec<String>,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Steered {
+    namespace: String,
+    /// As on the command line.
+    subject: String,
+}
+
+pub(crate) async fn act(State(site): State<Arc<Site>>, Json(action): Json<Action>) -> Result<StatusCode, Failure> {
+    if site.read_only {
+        return Err(Failure::ReadOnly);
+    }
+    // On a thread of its own, so that closing the page does not drop an operation that holds a release's lock.
+    let runtime = tokio::runtime::Handle::current();
+    tokio::task::spawn_blocking(move || runtime.block_on(carry_out(site, action)))
+        .await
+        .map_err(Failure::of_cluster)??;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn carry_out(site: Arc<Site>, action: Action) -> Result<(), Failure> {
+    let hub = site.destination.cluster().client();
+    let subject = |it: &Steered| it.subject.parse().map_err(Failure::Invalid);
+    let steered = match &action {
+        Action::Sync(it) => ops::sync(hub, &it.namespace, &subject(it)?).await,
+        Action::Pause(it) => ops::set_paused(hub, &it.namespace, &subject(it)?, true).await,
+        Action::Resume(it) => ops::set_paused(hub, &it.namespace, &subject(it)?, false).await,
+        Action::Approve { cell, objects } => return approve(&site, cell, objects).await,
+    };
+    steered.map_err(Failure::of_cluster)
+}
+
+/// Lets go of the objects that the user was shown, on the cluster that they were shown for, and of no others.
+async fn approve(site: &Site, cell: &Cell, objects: &[String]) -> Result<(), Failure> {
+    if objects.is_empty() {
+        return Err(Failure::Invalid("name the objects to delete".into()));
+    }
+    let snapshot = site.snapshot();
+    let status = cell.status(&snapshot)?;
+    if snapshot.of_bundle(&cell.bundle).filter(|it| it.cluster == status.cluster && !it.held.is_empty()).count() > 1 {
+        let name = &status.cluster;
+        return Err(Failure::Invalid(format!("several clusters named {name} hold objects; use moorline approve")));
+    }
+    let manner = Manner {
+        force: false,
+        wait: false,
+        timeout: Some(APPROVAL_DEADLINE),
+        cancel: Default::default(),
+        listener: Arc::new(|_, _| {}),
+    };
+    let (namespace, cluster) = (Some(&*status.namespace), Some(&*status.cluster));
+    let outcomes = repository::approve_bundle(&site.destination, &status.name, namespace, cluster, objects, &manner);
+    let mut outcomes = outcomes.await.map_err(Failure::of_cluster)?.into_iter();
+    outcomes.try_for_each(|outcome| outcome.ending.map(drop).map_err(Failure::of_cluster))
+}

@@ -1,0 +1,121 @@
+//! What the page of one bundle or one cluster needs beyond the map.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use agent::status::BundleStatus;
+use api::{Condition, labels};
+use axum::Json;
+use axum::extract::{Query, State};
+use kube::api::ListParams;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::Site;
+use crate::failure::Failure;
+use crate::map::{cluster_id, id_of};
+use crate::snapshot::Snapshot;
+
+const GROUPS_DEADLINE: Duration = Duration::from_secs(3);
+
+/// One cell of the map, by the ids of its row and its column.
+#[derive(Deserialize)]
+pub(crate) struct Cell {
+    #[serde(default)]
+    pub(crate) bundle: String,
+    pub(crate) cluster: String,
+}
+
+impl Cell {
+    pub(crate) fn status<'a>(&self, snapshot: &'a Snapshot) -> Result<&'a BundleStatus, Failure> {
+        let Self { bundle, cluster } = self;
+        snapshot
+            .status(bundle, cluster)
+            .ok_or_else(|| Failure::Unknown(format!("bundle {bundle} on cluster {cluster}")))
+    }
+}
+
+pub(crate) async fn session(State(site): State<Arc<Site>>) -> Json<Value> {
+    // Not the whole URL, which may hold a password.
+    let url = &site.config.cluster_url;
+    let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
+    Json(json!({ "server": format!("{}{port}", url.host().unwrap_or_default()), "readOnly": site.read_only }))
+}
+
+pub(crate) async fn bundle(State(site): State<Arc<Site>>, Query(cell): Query<Cell>) -> Result<Json<Value>, Failure> {
+    let snapshot = site.snapshot();
+    let mut page = json!({ "status": cell.status(&snapshot)?, "partitions": [] });
+    if let Some(bundle) = snapshot.bundle(&cell.bundle) {
+        page["source"] = source(&snapshot, bundle);
+        match partitions(&site, &snapshot, bundle).await {
+            Ok(partitions) => page["partitions"] = partitions,
+            Err(failure) => page["partitionsProblem"] = failure.to_string().into(),
+        }
+    }
+    Ok(Json(page))
+}
+
+/// The resource that `sync`, `pause` and `resume` act on for a Bundle.
+fn source(snapshot: &Snapshot, bundle: &api::Bundle) -> Value {
+    let namespace = &bundle.metadata.namespace;
+    let label = |key| labels::get(&bundle.metadata, key);
+    let (key, kind, name) = match (label(labels::REPO_NAME), label(labels::HELM_OP_NAME)) {
+        ("", "") => (None, "bundle", bundle.metadata.name.as_deref().unwrap_or_default()),
+        ("", name) => (Some(labels::HELM_OP_NAME), "helmop", name),
+        (name, _) => (Some(labels::REPO_NAME), "gitrepo", name),
+    };
+    let is_its_repo = |repo: &&api::GitRepo| {
+        kind == "gitrepo" && repo.metadata.namespace == *namespace && repo.metadata.name.as_deref() == Some(name)
+    };
+    let is_sibling = |it: &&api::Bundle| {
+        it.metadata.namespace == *namespace && key.is_some_and(|key| labels::get(&it.metadata, key) == name)
+    };
+    json!({
+        "subject": format!("{kind}/{name}"),
+        "namespace": namespace,
+        "paused": snapshot.hub.repos.iter().find(is_its_repo).map_or(bundle.spec.paused, |repo| repo.spec.paused),
+        "bundles": snapshot.hub.bundles.iter().filter(is_sibling).count().max(1),
+        "commit": label(labels::COMMIT),
+    })
+}
+
+/// The Bundle's status counts each partition's clusters, and does not name them.
+async fn partitions(site: &Site, snapshot: &Snapshot, bundle: &api::Bundle) -> Result<Value, Failure> {
+    let targeted: HashSet<_> = snapshot.of_bundle(&id_of(&bundle.metadata)).map(cluster_id).collect();
+    let mut clusters: Vec<_> = snapshot.hub.clusters.iter().collect();
+    clusters.retain(|it| targeted.contains(&id_of(&it.metadata)));
+    clusters.sort_by_key(|it| (&it.metadata.name, &it.metadata.namespace));
+    let mut named = bundle.spec.rollout_strategy.iter().flat_map(|strategy| &strategy.partitions);
+    let by_group =
+        named.any(|it| !it.clusters.cluster_group.is_empty() || it.clusters.cluster_group_selector.is_some());
+    let groups = if by_group { groups(site).await? } else { Vec::new() };
+    let stages = hub::ops::partitions(bundle, &clusters, &groups).map_err(Failure::of_cluster)?;
+    let stages = stages.into_iter().map(|stage| {
+        let members = stage.clusters.iter().filter_map(|at| Some(id_of(&clusters.get(*at)?.metadata)));
+        json!({ "name": stage.name, "maxUnavailable": stage.max_unavailable, "clusters": members.collect::<Vec<_>>() })
+    });
+    Ok(stages.collect())
+}
+
+async fn groups(site: &Site) -> Result<Vec<api::ClusterGroup>, Failure> {
+    let api = kube::Api::<api::ClusterGroup>::all(site.destination.cluster().client());
+    match tokio::time::timeout(GROUPS_DEADLINE, api.list(&ListParams::default())).await {
+        Ok(Ok(groups)) => Ok(groups.items),
+        Ok(Err(error)) => Err(Failure::Cluster(format!("cannot list the ClusterGroups: {error}"))),
+        Err(_) => Err(Failure::Cluster("the hub did not list its ClusterGroups in time".into())),
+    }
+}
+
+pub(crate) async fn cluster(State(site): State<Arc<Site>>, Query(cell): Query<Cell>) -> Json<Value> {
+    let snapshot = site.snapshot();
+    let bundles: Vec<_> = snapshot.survey.bundles.iter().filter(|it| cluster_id(it) == cell.cluster).collect();
+    let resource = snapshot.cluster(&cell.cluster);
+    let is_news = |it: &&Condition| it.kind != Condition::READY && !it.message.is_empty();
+    let notes = resource.iter().flat_map(|it| &it.status.conditions.0).filter(is_news);
+    Json(json!({
+        "bundles": bundles,
+        "notes": notes.map(|it| json!({ "kind": it.kind, "message": it.message })).collect::<Vec<_>>(),
+        "namespace": resource.map(|it| &it.metadata.namespace),
+    }))
+}

@@ -1,0 +1,173 @@
+//! Every bundle on every cluster, small enough to send whole on each change. No I/O.
+
+use std::collections::{BTreeMap, HashMap};
+
+use agent::status::{BundleStatus, HubView, SourceProblem, State, Survey};
+use api::{ObjectMeta, StringMap};
+use jiff::Timestamp;
+use serde::Serialize;
+
+/// The map has room for one line. A bundle's page has the rest.
+const LONGEST_MESSAGE: usize = 240;
+
+#[derive(Serialize)]
+pub(crate) struct Map<'a> {
+    bundles: Vec<Row<'a>>,
+    clusters: Vec<Column<'a>>,
+    stories: Vec<Story<'a>>,
+    problems: &'a [SourceProblem],
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    id: String,
+    name: &'a str,
+    repo: &'a str,
+    labels: StringMap,
+    paused: bool,
+    /// For each cluster, the position of its story, or -1 if the bundle does not go there.
+    cells: Vec<i32>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Column<'a> {
+    id: String,
+    name: &'a str,
+    labels: StringMap,
+    paused: bool,
+    offline: bool,
+    last_seen: Option<Timestamp>,
+}
+
+/// What any number of cells have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+struct Story<'a> {
+    state: State,
+    reason: &'a str,
+    message: &'a str,
+    held: bool,
+}
+
+type Name<'a> = (&'a str, &'a str);
+
+fn name_of(metadata: &ObjectMeta) -> Name<'_> {
+    (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+}
+
+/// A cluster that no hub knows has no namespace.
+fn id((namespace, name): Name) -> String {
+    if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}") }
+}
+
+pub(crate) fn id_of(metadata: &ObjectMeta) -> String {
+    id(name_of(metadata))
+}
+
+pub(crate) fn cluster_id(status: &BundleStatus) -> String {
+    id((&status.cluster_namespace, &status.cluster))
+}
+
+impl<'a> Map<'a> {
+    pub(crate) fn new(survey: &'a Survey, hub: &'a HubView, now: Timestamp) -> Self {
+        let columns = columns(survey, hub, now);
+        let places: HashMap<_, _> = columns.keys().copied().zip(0..).collect();
+        let resources: HashMap<_, _> = hub.bundles.iter().map(|it| (name_of(&it.metadata), it)).collect();
+        let (mut rows, mut stories, mut told) = (BTreeMap::new(), Vec::new(), HashMap::new());
+        for status in &survey.bundles {
+            let name = (&*status.namespace, &*status.name);
+            let row = rows.entry(name).or_insert_with(|| Row {
+                id: id(name),
+                name: &status.name,
+                repo: &status.repo,
+                labels: resources.get(&name).and_then(|it| it.metadata.labels.clone()).unwrap_or_default(),
+                paused: resources.get(&name).is_some_and(|it| it.spec.paused),
+                cells: vec![-1; columns.len()],
+            });
+            let place = places.get(&(&*status.cluster_namespace, &*status.cluster));
+            // Should two statuses share a cell, the worse has come first.
+            if let Some(cell) = place.and_then(|at: &usize| row.cells.get_mut(*at)).filter(|cell| **cell < 0) {
+                *cell = *told.entry(Story::of(status)).or_insert_with_key(|story| {
+                    stories.push(*story);
+                    stories.len() as i32 - 1
+                });
+            }
+        }
+        let (bundles, clusters) = (rows.into_values().collect(), columns.into_values().collect());
+        Self { bundles, clusters, stories, problems: &survey.problems }
+    }
+}
+
+/// The hub's clusters, with or without bundles, and any other that a status names.
+fn columns<'a>(survey: &'a Survey, hub: &'a HubView, now: Timestamp) -> BTreeMap<Name<'a>, Column<'a>> {
+    let known = hub.clusters.iter().map(|cluster| {
+        let name = name_of(&cluster.metadata);
+        let column = Column {
+            id: id(name),
+            name: name.1,
+            labels: cluster.metadata.labels.clone().unwrap_or_default(),
+            paused: cluster.spec.paused,
+            offline: cluster.is_offline(now),
+            last_seen: cluster.status.agent.last_seen.as_ref().map(|time| time.0),
+        };
+        (name, column)
+    });
+    let mut columns: BTreeMap<_, _> = known.collect();
+    for status in &survey.bundles {
+        let name = (&*status.cluster_namespace, &*status.cluster);
+        let column = columns.entry(name).or_insert_with(|| Column { id: id(name), name: name.1, ..Column::default() });
+        // Where the status model still believes a cluster, so does the map.
+        column.offline &= matches!(status.state, State::Unknown | State::Pending);
+        if name.0.is_empty() {
+            column.last_seen = column.last_seen.max(status.observed_at);
+        }
+    }
+    columns
+}
+
+impl<'a> Story<'a> {
+    fn of(status: &'a BundleStatus) -> Self {
+        let message = &status.message[..status.message.floor_char_boundary(LONGEST_MESSAGE)];
+        Self { state: status.state, reason: &status.reason, message, held: !status.held.is_empty() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn status(name: &str, cluster: &str, state: State, message: &str) -> BundleStatus {
+        let (cluster_namespace, cluster) = cluster.split_once('/').unwrap();
+        let [name, cluster_namespace, cluster, message] = [name, cluster_namespace, cluster, message].map(String::from);
+        BundleStatus { name, namespace: "n".into(), cluster_namespace, cluster, state, message, ..Default::default() }
+    }
+
+    fn map(bundles: Vec<BundleStatus>, clusters: Value) -> Value {
+        let hub = HubView { clusters: serde_json::from_value(clusters).unwrap(), ..HubView::default() };
+        json!(Map::new(&Survey { bundles, ..Survey::default() }, &hub, Timestamp::UNIX_EPOCH))
+    }
+
+    #[test]
+    fn clusters_of_one_name_stay_apart_and_an_idle_one_is_listed() {
+        let bundles = vec![status("web", "b/edge", State::NotReady, "down"), status("web", "a/edge", State::Ready, "")];
+        let map = map(bundles, json!([{"kind": "Cluster", "metadata": {"namespace": "c", "name": "idle"}}]));
+        let ids: Vec<_> = map["clusters"].as_array().unwrap().iter().map(|it| &it["id"]).collect();
+        assert_eq!(ids, ["a/edge", "b/edge", "c/idle"]);
+        assert_eq!(map["bundles"][0]["cells"], json!([1, 0, -1]));
+        assert_eq!((&map["stories"][0]["message"], &map["stories"][1]["state"]), (&json!("down"), &json!("Ready")));
+    }
+
+    #[test]
+    fn a_large_fleet_costs_a_few_bytes_a_cell() {
+        let message = "é".repeat(5000) + "x";
+        let cell = |at: usize| {
+            let (state, message) = if at % 7 == 0 { (State::NotReady, &*message) } else { (State::Ready, "") };
+            status(&format!("bundle-{}", at % 50), &format!("fleet-default/edge-{}", at / 50), state, message)
+        };
+        let map = map((0..50_000).map(cell).collect(), json!([]));
+        assert_eq!(map["stories"].as_array().unwrap().len(), 2);
+        assert!(map.to_string().len() < 250_000);
+    }
+}

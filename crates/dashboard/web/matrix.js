@@ -1,0 +1,117 @@
+// The map: a row for each bundle, a column for each cluster or for clusters that are alike.
+
+import { h } from "./dom.js";
+import { groupBy, mostTelling, pattern, ready, total } from "./fleet.js";
+import { cellLink, clusterName, counted, mark, note, number, section, tag } from "./parts.js";
+import { bundleLink, clusterLink, parameter, withParameters } from "./routes.js";
+
+/** @import { Column, Row, View } from "./fleet.js" */
+
+/** Only one page of the map is ever in the document, whatever the size of the fleet. */
+const PAGE = { rows: 100, columns: 24 };
+/** Up to this many columns have room for level headings. */
+const FEW_COLUMNS = 5;
+
+/**
+ * @param {FleetMap} map
+ * @param {View} view
+ */
+export function matrix(map, { rows, columns }) {
+  const bundles = rows.map((row) => row.bundle);
+  const isFolded = columns.length > PAGE.columns && !parameter("like");
+  const groups = groupBy(columns, (column) => (isFolded ? pattern(map, bundles, column.at) : column.at));
+  const [across, down] = [paged("columns", groups), paged("rows", rows)];
+  const head = h(
+    "tr",
+    {},
+    h("th.name", { scope: "col" }, "Bundle"),
+    across.items.map(columnHeading),
+    h("th.count", { scope: "col" }, "Ready"),
+    h("th.says", { scope: "col" }, "Cause"),
+  );
+  const body = down.items.map((row) => line(map, row, across.items));
+  const grid = h(
+    groups.length > FEW_COLUMNS ? "table.matrix.many" : "table.matrix",
+    { "data-grid": true },
+    h("thead", {}, head),
+    h("tbody", {}, body),
+  );
+  const folding = groups.length < columns.length && ". Clusters in the same states share a column";
+  return section(
+    "map",
+    "Map",
+    [
+      h("span", {}, `${counted(rows.length, "bundle")} × ${counted(columns.length, "cluster")}`, folding),
+      across.pager,
+      down.pager,
+    ],
+    rows.length || columns.length ? h("div.scroll", {}, grid) : note("Nothing matches."),
+  );
+}
+
+/**
+ * @template T
+ * @param {"rows" | "columns"} name
+ * @param {T[]} all
+ */
+function paged(name, all) {
+  const pages = Math.ceil(all.length / PAGE[name]);
+  const page = Math.max(1, Math.min(pages, parseInt(parameter(name) ?? "") || 1));
+  const [start, end] = [(page - 1) * PAGE[name], Math.min(all.length, page * PAGE[name])];
+  const turn = (/** @type {number} */ to, /** @type {string} */ text, /** @type {string} */ label) =>
+    h(
+      "a.button",
+      { href: to >= 1 && to <= pages && withParameters({ [name]: String(to) }), "aria-label": label },
+      text,
+    );
+  const pager = h(
+    "span.pager",
+    {},
+    turn(page - 1, "‹", `Previous ${name}`),
+    `${name} ${number(start + 1)}–${number(end)} of ${number(all.length)}`,
+    turn(page + 1, "›", `Next ${name}`),
+  );
+  return { items: all.slice(start, end), pager: pages > 1 && pager };
+}
+
+/** @param {Column[]} group */
+function columnHeading([{ cluster }, ...alike]) {
+  const link = alike.length
+    ? { href: withParameters({ like: cluster.id, columns: "" }), title: `${cluster.id} and others like it` }
+    : { href: cluster.id !== "" && clusterLink(cluster.id), title: cluster.id };
+  const name = alike.length ? h("b", {}, counted(alike.length + 1, "cluster")) : clusterName(cluster);
+  const state = cluster.offline ? " · offline" : cluster.paused && !alike.length && " · paused";
+  return h("th.cluster", { scope: "col" }, h("a", { ...link, tabindex: -1 }, name, state));
+}
+
+/**
+ * @param {FleetMap} map
+ * @param {Row} row
+ * @param {Column[][]} groups
+ */
+function line(map, { bundle, tally, cells }, groups) {
+  const boxes = groups.map(([{ cluster, at }, ...alike]) => {
+    const story = map.stories[bundle.cells[at]];
+    return h("td", {}, story && cellLink({ bundle, cluster, story }, { others: alike.length }));
+  });
+  const { story } = mostTelling(cells);
+  const cause =
+    story.state === "Unknown" && cells.length > 1 ? `not seen on ${counted(tally[0], "cluster")}` : story.message;
+  const name = h("a", { href: bundleLink(bundle.id), title: bundle.id, tabindex: -1 }, bundle.name);
+  const isNamesake = map.bundles.some((other) => other !== bundle && other.name === bundle.name);
+  return h(
+    "tr",
+    {},
+    h(
+      "th.name",
+      { scope: "row" },
+      mark(story.state),
+      name,
+      isNamesake && tag(bundle.id.split("/")[0]),
+      bundle.paused && tag("paused"),
+    ),
+    boxes,
+    h("td.count", {}, `${number(ready(tally))}/${number(total(tally))}`),
+    h("td.says", { title: cause }, cause),
+  );
+}

@@ -1,0 +1,188 @@
+//! The objects that a token or an agent is given on the hub, and so all that either may do there. Pure.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use agent::pull::{Heartbeat, PublicKey};
+use api::{Cluster, DownstreamResource, GROUP, ObjectMeta, labels};
+use serde_json::{Value, json};
+
+use crate::id::{Id, Key, Kind};
+
+/// The label by which they are watched. Its value is the version of their format.
+pub(super) const ISSUED: &str = "moorline.dev/issued";
+/// The annotation that names the Cluster or the token.
+const ISSUED_FOR: &str = "moorline.dev/issued-for";
+const RBAC: &str = "rbac.authorization.k8s.io";
+/// The type of a token's Secret.
+pub(super) const VALUES_TYPE: &str = "moorline.dev/registration-values";
+
+/// The names of the Secrets and ConfigMaps that a cluster's deployments copy, by namespace and resource.
+pub(super) type Originals = BTreeMap<String, BTreeMap<&'static str, BTreeSet<String>>>;
+
+/// An object as it should be. `fields` is a merge patch: it says nothing of what it leaves out.
+#[derive(Debug)]
+pub(super) struct Wanted {
+    pub(super) id: Id,
+    pub(super) fields: Value,
+}
+
+impl Wanted {
+    pub(super) fn new(owner: &Id, id: Id, mut fields: Value) -> Self {
+        let metadata = &mut fields["metadata"];
+        (metadata["name"], metadata["labels"][ISSUED]) = (json!(id.key.name), json!("1"));
+        metadata["annotations"][ISSUED_FOR] = json!(format!("{:?}/{}", owner.kind, owner.key));
+        Self { id, fields }
+    }
+
+    pub(super) fn is_met_by(&self, live: &Value) -> bool {
+        holds(live, &self.fields)
+    }
+}
+
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(key, wanted)| holds(&live[key], wanted)),
+        whole => live == whole,
+    }
+}
+
+/// Whom an object was issued for.
+pub(super) fn owner_of(metadata: &ObjectMeta) -> Option<Id> {
+    match labels::annotation(metadata, ISSUED_FOR).split('/').collect::<Vec<_>>()[..] {
+        ["Cluster", namespace, name] => Some(Kind::Cluster.named(namespace, name)),
+        // A bundle may have copied a token's Secret elsewhere, with its marks.
+        ["ClusterRegistrationToken", namespace, name] if metadata.namespace.as_deref() == Some(namespace) => {
+            Some(Kind::ClusterRegistrationToken.named(namespace, name))
+        }
+        _ => None,
+    }
+}
+
+/// Notes what a deployment copies from its Bundle's namespace.
+pub(super) fn note_originals(originals: &mut Originals, namespace: &str, resources: &[DownstreamResource]) {
+    // A rule for the empty name would match every list and watch.
+    for DownstreamResource { kind, name } in resources.iter().filter(|it| !it.name.is_empty() && !namespace.is_empty())
+    {
+        let resource = match &*kind.to_lowercase() {
+            "secret" => "secrets",
+            "configmap" => "configmaps",
+            _ => continue,
+        };
+        originals.entry(namespace.into()).or_default().entry(resource).or_default().insert(name.clone());
+    }
+}
+
+/// All that one agent has on the hub.
+pub(super) struct Outfit {
+    /// The account for its work, and the spare. They are in two namespaces, so that one deletion cannot take both.
+    pub(super) accounts: [Wanted; 2],
+    pub(super) registration: Wanted,
+    /// Roles, their bindings, and the Lease.
+    pub(super) rest: Vec<Wanted>,
+}
+
+impl Outfit {
+    pub(super) fn new(cluster: &Cluster, key: &PublicKey, home: &str, originals: &Originals) -> Self {
+        let (owner, name) = (Kind::Cluster.id(&Key::of(&cluster.metadata)), key.name());
+        let [worker, spare] = [home, &owner.key.namespace].map(|namespace| Key::new(namespace, &name));
+        let role = |namespace: &str| Key::new(namespace, &format!("moorline-agent:{home}"));
+        let work = vec![
+            rule(GROUP, "bundledeployments", &["get", "list", "watch"]),
+            rule(GROUP, "bundledeployments/status", &["patch"]),
+            rule("", "secrets", &["get"]),
+            only([Heartbeat::LEASE], rule("coordination.k8s.io", "leases", &["patch"])),
+        ];
+        let renewal = vec![only([&name], rule(GROUP, "clusterregistrations", &["get"]))];
+        let mut rest = vec![Wanted::new(&owner, Kind::Lease.named(home, Heartbeat::LEASE), json!({}))];
+        rest.extend(allow(&owner, &role(home), work, &[&worker]));
+        rest.extend(allow(&owner, &role(""), vec![rule(GROUP, "contents", &["get"])], &[&worker]));
+        rest.extend(allow(&owner, &spare.sibling(&format!("moorline-renewal:{home}")), renewal, &[&worker, &spare]));
+        for (namespace, named) in originals.iter().filter(|(namespace, _)| *namespace != home) {
+            let rules =
+                named.iter().map(|(resource, names)| only(names, rule("", resource, &["get", "list", "watch"])));
+            rest.extend(allow(&owner, &role(namespace), rules.collect(), &[&worker]));
+        }
+
+        let ObjectMeta { name: cluster_name, uid, .. } = &cluster.metadata;
+        let parent = json!({ "apiVersion": cluster.api_version, "kind": "Cluster", "name": cluster_name, "uid": uid });
+        let registration = json!({
+            "metadata": { "ownerReferences": [parent] },
+            "spec": { "clientID": cluster.spec.client_id, "clientRandom": key.to_string() },
+        });
+        Self {
+            registration: Wanted::new(&owner, Kind::ClusterRegistration.id(&spare), registration),
+            accounts: [worker, spare].map(|key| account(&owner, &key)),
+            rest,
+        }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Wanted> {
+        self.accounts.iter().chain(&self.rest).chain([&self.registration])
+    }
+}
+
+/// A token's account, then its role and binding. A token made again under the same name gets another account.
+pub(super) fn for_token(token: &Id, uid: &str) -> [Wanted; 3] {
+    let key = token.key.sibling(&format!("moorline-join-{uid}"));
+    let [role, binding] = allow(token, &key, vec![rule(GROUP, "clusterregistrations", &["create", "get"])], &[&key]);
+    [account(token, &key), role, binding]
+}
+
+fn account(owner: &Id, key: &Key) -> Wanted {
+    Wanted::new(owner, Kind::ServiceAccount.id(key), json!({}))
+}
+
+/// A role and its binding; for the whole cluster if `key` has no namespace.
+fn allow(owner: &Id, key: &Key, rules: Vec<Value>, accounts: &[&Key]) -> [Wanted; 2] {
+    let (role, binding) = match &*key.namespace {
+        "" => (Kind::ClusterRole, Kind::ClusterRoleBinding),
+        _ => (Kind::Role, Kind::RoleBinding),
+    };
+    let subjects =
+        accounts.iter().map(|it| json!({ "kind": "ServiceAccount", "name": it.name, "namespace": it.namespace }));
+    let reference = json!({ "apiGroup": RBAC, "kind": format!("{role:?}"), "name": key.name });
+    [
+        Wanted::new(owner, role.id(key), json!({ "rules": rules, "aggregationRule": null })),
+        Wanted::new(owner, binding.id(key), json!({ "roleRef": reference, "subjects": subjects.collect::<Value>() })),
+    ]
+}
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
+    json!({ "apiGroups": [group], "resources": [resource], "verbs": verbs })
+}
+
+fn only(names: impl IntoIterator<Item: AsRef<str>>, mut rule: Value) -> Value {
+    rule["resourceNames"] = names.into_iter().map(|name| json!(name.as_ref())).collect();
+    rule
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_may_read_only_the_originals_that_are_named() {
+        let resource = |kind: &str, name: &str| DownstreamResource { kind: kind.into(), name: name.into() };
+        let mut originals = Originals::new();
+        note_originals(&mut originals, "team", &[resource("secret", ""), resource("Pod", "a")]);
+        note_originals(&mut originals, "", &[resource("Secret", "a")]);
+        assert_eq!(originals, Originals::new());
+
+        note_originals(&mut originals, "team", &[resource("Secret", "pull")]);
+        let outfit = Outfit::new(&Cluster::default(), &PublicKey::parse(&"1".repeat(64)).unwrap(), "home", &originals);
+        let role = outfit.all().find(|it| it.id == Kind::Role.named("team", "moorline-agent:home")).unwrap();
+        assert_eq!(role.fields["rules"], json!([only(["pull"], rule("", "secrets", &["get", "list", "watch"]))]));
+    }
+
+    #[test]
+    fn what_others_add_is_tolerated_unless_it_adds_a_right() {
+        let token = Kind::ClusterRegistrationToken.named("a", "b");
+        let [_, role, _] = for_token(&token, "1");
+        let mut live = role.fields.clone();
+        (live["metadata"]["labels"]["team"], live["metadata"]["namespace"]) = (json!("platform"), json!("a"));
+        assert!(role.is_met_by(&live));
+        assert_eq!(owner_of(&serde_json::from_value(live["metadata"].clone()).unwrap()), Some(token));
+        live["rules"][0]["verbs"] = json!(["create", "get", "list"]);
+        assert!(!role.is_met_by(&live));
+    }
+}

@@ -1,0 +1,132 @@
+//! What the hub's cluster holds of Fleet's resources, and which of them a migration concerns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use api::{Dependency, labels};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::object::{Kind, Object};
+use crate::server::Server;
+use crate::{Error, Scope, Settings};
+
+/// The shard of what is on its way from one side to the other. Nobody serves it.
+pub(crate) const MOVING: &str = "moorline-moving";
+
+pub(crate) struct Estate {
+    /// The GitRepos and HelmOps in scope.
+    pub(crate) sources: Vec<Object>,
+    /// The Bundles that those gave, and those of Fleet's own agents. Either side can make its own again.
+    pub(crate) derived: Vec<Object>,
+    /// The other Bundles in scope.
+    pub(crate) hand_written: Vec<Object>,
+    /// Every Cluster, by its key.
+    pub(crate) sites: BTreeMap<String, Site>,
+}
+
+/// A Cluster and its BundleDeployments, whoever wrote them.
+pub(crate) struct Site {
+    pub(crate) cluster: Object,
+    pub(crate) in_scope: Vec<Object>,
+    pub(crate) others: Vec<Object>,
+}
+
+impl Estate {
+    pub(crate) async fn read(hub: &Server, scope: &Scope) -> Result<Self, Error> {
+        let (mut sources, mut bundles) = (Vec::new(), Vec::new());
+        match scope {
+            Scope::Everything => {
+                sources.extend(hub.list(Kind::GitRepo, "", "").await?);
+                sources.extend(hub.list(Kind::HelmOp, "", "").await?);
+                bundles = hub.list(Kind::Bundle, "", "").await?;
+            }
+            Scope::GitRepos { namespace, names } => {
+                for name in names {
+                    let absent = || Error::Invalid(format!("there is no GitRepo {name} in the namespace {namespace}"));
+                    sources.push(hub.get(Kind::GitRepo, namespace, name).await?.ok_or_else(absent)?);
+                    bundles.extend(hub.list(Kind::Bundle, namespace, &format!("{}={name}", labels::REPO_NAME)).await?);
+                }
+            }
+        }
+        let known: BTreeSet<_> = sources.iter().map(ToString::to_string).collect();
+        let has_source = |object: &Object| source_of(object).is_some_and(|source| known.contains(&source));
+        let (derived, hand_written) = bundles.into_iter().partition(|it| has_source(it) || installs_agent(it));
+
+        let mut deployments = BTreeMap::<_, Vec<_>>::new();
+        for deployment in hub.list(Kind::BundleDeployment, "", "").await? {
+            deployments.entry(deployment.namespace().to_owned()).or_default().push(deployment);
+        }
+        let mut site = |cluster: Object| {
+            let (namespace, name) = (cluster.namespace(), cluster.name());
+            let homes = [
+                cluster.text("/status/namespace").to_owned(),
+                bundle::names::cluster_namespace(namespace, name),
+                hub::guest_namespace(namespace, name),
+            ];
+            let own = homes.iter().filter_map(|home| deployments.remove(home)).flatten();
+            let (in_scope, others) = own.partition(|it| matches!(scope, Scope::Everything) || has_source(it));
+            (cluster.key(), Site { cluster, in_scope, others })
+        };
+        let sites: BTreeMap<_, _> = hub.list(Kind::Cluster, "", "").await?.into_iter().map(&mut site).collect();
+        if sites.is_empty() && sources.is_empty() {
+            return Err(Error::Invalid("this cluster has none of Fleet's Clusters or GitRepos".into()));
+        }
+        Ok(Self { sources, derived, hand_written, sites })
+    }
+
+    pub(crate) fn deployments(&self) -> impl Iterator<Item = &Object> {
+        self.sites.values().flat_map(|site| &site.in_scope)
+    }
+}
+
+impl Site {
+    /// Where Fleet's agent runs in the cluster.
+    pub(crate) fn agent_namespace<'a>(&'a self, settings: &'a Settings) -> &'a str {
+        let stated = ["/status/agent/namespace", "/spec/agentNamespace"].map(|pointer| self.cluster.text(pointer));
+        stated.into_iter().find(|name| !name.is_empty()).unwrap_or(&settings.system_namespace)
+    }
+
+    /// Whether anything has ever been deployed there, or could be about to.
+    pub(crate) fn was_served(&self) -> bool {
+        !self.cluster.text("/status/agent/lastSeen").is_empty()
+            || self.in_scope.iter().any(|it| !it.text("/status/appliedDeploymentID").is_empty())
+    }
+}
+
+/// The GitRepo or HelmOp that a Bundle's or a deployment's labels name, as an [`Object`] is displayed.
+pub(crate) fn source_of(object: &Object) -> Option<String> {
+    let namespace =
+        if object.kind == Kind::Bundle { object.namespace() } else { object.label(labels::BUNDLE_NAMESPACE) };
+    let named = [(Kind::GitRepo, labels::REPO_NAME), (Kind::HelmOp, labels::HELM_OP_NAME)];
+    let (kind, label) = named.into_iter().find(|(_, label)| !object.label(label).is_empty())?;
+    Some(format!("{kind:?} {namespace}/{}", object.label(label)))
+}
+
+/// Whether a Bundle or a deployment is the one by which Fleet keeps its own agent up to date.
+pub(crate) fn installs_agent(object: &Object) -> bool {
+    object.name().starts_with("fleet-agent-") && source_of(object).is_none()
+}
+
+/// Whether one of the entries of a `dependsOn` means this deployment.
+pub(crate) fn means(dependencies: &[Dependency], deployment: &Object) -> bool {
+    let labels = deployment.metadata.labels.clone().unwrap_or_default();
+    dependencies.iter().any(|Dependency { name, selector, .. }| {
+        (name.is_empty() || name == deployment.name()) && selector.as_ref().is_none_or(|it| it.matches(&labels))
+    })
+}
+
+/// Whether one deployment waits for another, of another name.
+pub(crate) fn depends_on(dependent: &Object, other: &Object) -> bool {
+    let dependencies: Vec<_> = serde_json::from_value(dependent.body["spec"]["dependsOn"].clone()).unwrap_or_default();
+    dependent.name() != other.name() && means(&dependencies, other)
+}
+
+/// The Leases that a moorline hub holds now.
+pub(crate) async fn running_hubs(hub: &Server, settings: &Settings) -> Result<Vec<String>, Error> {
+    let is_recent = |time: Timestamp| Timestamp::now().duration_since(time) < SignedDuration::from_secs(20);
+    let held = |lease: Object| {
+        let is_held = !lease.text("/spec/holderIdentity").is_empty()
+            && lease.text("/spec/renewTime").parse().is_ok_and(is_recent);
+        (is_held && lease.name().starts_with("moorline-hub")).then(|| lease.name().to_owned())
+    };
+    hub.select(Kind::Lease, &settings.system_namespace, "", held).await
+}

@@ -1,0 +1,266 @@
+//! `moorline migrate` on what the real Fleet wrote, as `cargo xtask rehearse --record` saved it in `fleet.jsonl`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use sandbox::{Fault, GitRepo, Run, Sandbox, Scratch, Server, eventually, unique};
+use serde_json::{Value, json};
+
+use super::{Identities, shop, text};
+use crate::support::{Moorline, Outcome, Running};
+
+const LOCAL: &str = "fleet-local";
+const SYSTEM: &str = "cattle-fleet-system";
+const HOME: &str = "cluster-fleet-local-local-1a3d67d0a899";
+const GIT_REPO: &str = "gitrepos.fleet.cattle.io";
+const DEPLOYMENT: &str = "bundledeployments.fleet.cattle.io";
+const CLUSTER: &str = "clusters.fleet.cattle.io";
+const SHARD: &str = "/metadata/labels/fleet.cattle.io~1shard-ref";
+const NAMESPACES: [&str; 4] = ["balancer", "web", "shop", "notice"];
+const PROGRAMS: [&str; 3] = ["fleet-controller", "gitjob", "fleet-agent"];
+
+struct Recorded {
+    sandbox: Sandbox,
+    shop: GitRepo,
+    backups: Scratch,
+    _harbour: (GitRepo, [Server; 2]),
+}
+
+impl Recorded {
+    async fn restore() -> Result<Self> {
+        let (sandbox, harbour, shops) = (Sandbox::start().await?, GitRepo::new()?, GitRepo::new()?);
+        harbour.copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/harbour"), "")?;
+        shops.copy(shop(), "")?;
+        [&harbour, &shops].into_iter().try_for_each(|repo| repo.commit("Start").map(drop))?;
+        let servers = [harbour.serve()?, shops.serve()?];
+
+        let mut objects = api::crds();
+        objects.push(json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": SYSTEM } }));
+        objects.extend(PROGRAMS.map(program));
+        sandbox.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string()).await?;
+        sandbox.kubectl().args(["wait", "--for=condition=Established", "--timeout=2m", "crd", "--all"]).run().await?;
+        let client = sandbox.client().await?;
+        for line in include_str!("fleet.jsonl").lines() {
+            let mut object: Value = serde_json::from_str(line)?;
+            if object["kind"] == "GitRepo" {
+                let server = &servers[usize::from(object["metadata"]["name"] == "shop")];
+                object["spec"]["repo"] = server.url().into();
+            }
+            create_as_recorded(&client, object).await?;
+        }
+        Ok(Self { sandbox, shop: shops, backups: Scratch::new()?, _harbour: (harbour, servers) })
+    }
+
+    async fn migrate_through(&self, kubeconfig: &Path, arguments: &[&str]) -> Result<Outcome> {
+        let migrate = Moorline::on(kubeconfig).arg("migrate").args(arguments);
+        let acts = arguments.iter().any(|it| ["--apply", "--undo"].contains(it));
+        let backup = self.backups.path().join(unique("backup"));
+        let outcome = if acts { migrate.arg("--backup").arg(backup) } else { migrate }.run().await?;
+        self.nothing_is_doomed().await?;
+        Ok(outcome)
+    }
+
+    async fn migrate(&self, arguments: &[&str]) -> Result<Outcome> {
+        self.migrate_through(self.sandbox.kubeconfig(), arguments).await
+    }
+
+    /// Runs a migration that loses the cluster after this many writes. Says whether it got to its end all the same.
+    async fn interrupt(&self, mut writes: usize, arguments: &[&str]) -> Result<bool> {
+        let proxy = self.sandbox.proxy().await?;
+        proxy.decide(move |call| match call.is_write() && !call.query.contains("dryRun") {
+            true if writes == 0 => Fault::Fail(500),
+            is_write => {
+                writes -= usize::from(is_write);
+                Fault::Pass
+            }
+        });
+        let outcome = self.migrate_through(proxy.kubeconfig(), arguments).await?;
+        ensure!(outcome.code == Some(0) || outcome.stderr.contains("error: cannot "), "{outcome}");
+        Ok(outcome.code == Some(0))
+    }
+
+    /// Every release record, decoded by kubectl and gzip and not by the code under test.
+    async fn records(&self) -> Result<Vec<Value>> {
+        let template = "go-template={{range .items}}{{.data.release | base64decode | base64decode}}{{end}}";
+        let list =
+            self.sandbox.kubectl().args(["get", "secrets", "-A", "-l", "owner=helm", "-o", template]).output().await?;
+        let packed = self.backups.path().join("records.gz");
+        std::fs::write(&packed, list.stdout)?;
+        let records = tokio::process::Command::new("gzip").arg("-dc").arg(packed).run().await?;
+        Ok(serde_json::Deserializer::from_str(&records).into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// The bundles with a revision that Fleet's agent takes for its own.
+    async fn armed(&self) -> Result<Vec<String>> {
+        let records = self.records().await?;
+        let notes = records.iter().map(|record| &record["chart"]["metadata"]["annotations"]);
+        let armed = notes.filter(|notes| notes["fleet.cattle.io/agent-namespace"] == SYSTEM);
+        Ok(armed.map(|notes| text(&notes["fleet.cattle.io/bundle-id"]).into()).collect())
+    }
+
+    /// Fleet's agent uninstalls a release of its own that has no BundleDeployment.
+    async fn nothing_is_doomed(&self) -> Result<()> {
+        for bundle in self.armed().await? {
+            self.sandbox.get(DEPLOYMENT, HOME, &bundle).await.context("Fleet would uninstall a release")?;
+        }
+        Ok(())
+    }
+
+    async fn start_hub(&self, arguments: &[&str], ready: usize) -> Result<Running> {
+        let hub = Moorline::on(self.sandbox.kubeconfig()).arg("hub").args(arguments).spawn()?;
+        eventually("the hub has adopted its releases", || async {
+            let mut ours = self.sandbox.list(DEPLOYMENT, "").await?;
+            ours.retain(|it| it["metadata"]["finalizers"].is_null());
+            ensure!(ours.len() == ready && ours.iter().all(|it| it["status"]["ready"] == true), "{ours:?}");
+            Ok(())
+        })
+        .await?;
+        Ok(hub)
+    }
+
+    async fn replicas(&self) -> Result<Vec<Value>> {
+        Ok(self.sandbox.list("Deployment", SYSTEM).await?.iter().map(|it| it["spec"]["replicas"].clone()).collect())
+    }
+
+    async fn banner_becomes(&self, lines: Value) -> Result<()> {
+        eventually("the banner has changed", || async {
+            let banner = self.sandbox.get("ConfigMap", "shop", "banner").await?;
+            ensure!(banner["data"] == lines, "{}", banner["data"]);
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn program(name: &str) -> Value {
+    let pod = json!({ "metadata": { "labels": { "app": name } }, "spec": { "containers": [{ "name": name, "image": name }] } });
+    let spec = json!({ "replicas": 2, "selector": { "matchLabels": { "app": name } }, "template": pod });
+    json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": name, "namespace": SYSTEM }, "spec": spec })
+}
+
+/// Creates an object with the status and the field managers that it had.
+async fn create_as_recorded(client: &kube::Client, object: Value) -> Result<()> {
+    use kube::api::{Api, ApiResource, DynamicObject, Patch};
+
+    let object: DynamicObject = serde_json::from_value(object)?;
+    let resource = ApiResource::from_gvk(&object.types.as_ref().context("no kind")?.try_into()?);
+    let api: Api<DynamicObject> = match &object.metadata.namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
+    };
+    let name = api.create(&Default::default(), &object).await?.metadata.name.unwrap_or_default();
+    if resource.group == api::GROUP {
+        api.patch_status(&name, &Default::default(), &Patch::Merge(json!({ "status": object.data["status"] }))).await?;
+    }
+    let managers = json!({ "metadata": { "managedFields": object.metadata.managed_fields } });
+    Ok(api.patch(&name, &Default::default(), &Patch::Merge(managers)).await.map(drop)?)
+}
+
+async fn stop(mut hub: Running) -> Result<()> {
+    let pid = rustix::process::Pid::from_raw(hub.id().try_into()?).context("no process id")?;
+    rustix::process::kill_process(pid, rustix::process::Signal::TERM)?;
+    eventually("the hub has stopped", || std::future::ready(hub.has_exited().then_some(()).context("it runs"))).await
+}
+
+fn says(outcome: Outcome, words: &str) -> Result<()> {
+    ensure!(outcome.stderr.contains(words), "expected {words:?}: {outcome}");
+    outcome.failure().map(drop)
+}
+
+#[tokio::test]
+async fn fleets_releases_move_one_git_repo_at_a_time_or_all_at_once_and_go_back() -> Result<()> {
+    let fleet = Recorded::restore().await?;
+    let before = Identities::of(&fleet.sandbox, &NAMESPACES).await?;
+    reports_and_refuses(&fleet).await?;
+    moves_one_git_repo(&fleet).await?;
+    assert_eq!(Identities::of(&fleet.sandbox, &NAMESPACES).await?, before);
+    moves_everything(&fleet).await?;
+    assert_eq!(Identities::of(&fleet.sandbox, &NAMESPACES).await?, before);
+    Ok(())
+}
+
+async fn reports_and_refuses(fleet: &Recorded) -> Result<()> {
+    let reader = fleet.sandbox.user("reader").await?;
+    let report = fleet.migrate_through(reader.kubeconfig(), &["-o", "json"]).await?.success()?.json()?;
+    let releases = report["releases"].as_array().context("no releases")?;
+    ensure!(releases.len() == 6 && releases.iter().all(|it| it["result"] == "same"), "{report:#}");
+
+    // The values no longer match their hash, so Fleet would hold this commit back for ever.
+    fleet.sandbox.update("Secret", HOME, "shop-banner", "test", |it| it["data"]["values"] = "e30=".into()).await?;
+    fleet
+        .shop
+        .commit_files(&[("banner/fleet.yaml", "{defaultNamespace: shop, helm: {values: {lines: {text: hunter2}}}}")])?;
+    let refused = fleet.migrate_through(reader.kubeconfig(), &["--gitrepo", "shop", "--apply"]).await?;
+    ensure!(refused.stdout.contains("cluster: ConfigMap shop/banner changed: "), "{refused}");
+    ensure!(refused.stdout.contains("/data/extra") && !refused.stdout.contains("hunter2"), "{refused}");
+    says(refused, "--force")?;
+    says(fleet.migrate_through(reader.kubeconfig(), &["--undo"]).await?, "no migration has stopped")?;
+    says(fleet.migrate_through(reader.kubeconfig(), &["--gitrepo", "absent"]).await?, "there is no GitRepo absent")?;
+
+    let mut far = json!({ "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": { "name": "far", "namespace": "default" } });
+    far["status"] = json!({ "agent": { "lastSeen": "2020-01-01T00:00:00Z" } });
+    create_as_recorded(&fleet.sandbox.client().await?, far).await?;
+    let refused = fleet.migrate_through(reader.kubeconfig(), &["--apply", "--force"]).await?;
+    says(refused, "Cluster default/far cannot be reached")?;
+    let way = format!("default/far={}", reader.kubeconfig().display());
+    let report =
+        fleet.migrate_through(reader.kubeconfig(), &["--reach", &way, "-o", "json"]).await?.success()?.json()?;
+    ensure!(report["obstacles"] == json!([]) && report["warnings"].to_string().contains("moorline join"), "{report:#}");
+    fleet.sandbox.delete(CLUSTER, "default", "far").await?;
+
+    let writes = reader.writes().await?;
+    ensure!(writes.iter().all(|write| write.uri.contains("dryRun")), "{writes:#?}");
+    Ok(())
+}
+
+async fn moves_one_git_repo(fleet: &Recorded) -> Result<()> {
+    let sandbox = &fleet.sandbox;
+    let cluster = sandbox.get(CLUSTER, LOCAL, "local").await?;
+    let depend = |it: &mut Value| it["spec"]["dependsOn"] = json!([{ "name": "shop-menu" }]);
+    sandbox.update(DEPLOYMENT, HOME, "harbour-web", "test", depend).await?;
+    let arguments = ["--gitrepo", "shop", "--apply", "--force"];
+    ensure!(!fleet.interrupt(9, &arguments).await?, "the move was not interrupted");
+    let moved = fleet.migrate(&arguments).await?.success()?;
+    ensure!(moved.stderr.contains("shop-menu stays, paused: Fleet's bundle harbour-web depends on it"), "{moved}");
+    assert_eq!(sandbox.get(DEPLOYMENT, HOME, "shop-menu").await?["spec"]["paused"], true);
+    assert_eq!(sandbox.find(DEPLOYMENT, HOME, "shop-banner").await?, None);
+    assert_eq!(fleet.armed().await?, ["harbour-balancer", "by-hand", "harbour-web"]);
+
+    let guest = fleet.start_hub(&["--shard-id", "moorline"], 3).await?;
+    fleet.banner_becomes(json!({ "text": "hunter2" })).await?;
+    assert_eq!(sandbox.get(CLUSTER, LOCAL, "local").await?, cluster);
+    says(fleet.migrate(&["--apply"]).await?, "a moorline hub holds the Lease moorline-hub-moorline")?;
+
+    fleet.migrate(&["--gitrepo", "shop", "--undo"]).await?.success()?;
+    let repo = sandbox.get(GIT_REPO, LOCAL, "shop").await?;
+    let is_as_new =
+        repo["status"].is_null() && repo["metadata"]["finalizers"].is_null() && repo.pointer(SHARD).is_none();
+    ensure!(is_as_new && repo["spec"]["disablePolling"].is_null(), "{repo:#}");
+    assert_eq!(sandbox.list(DEPLOYMENT, &hub::guest_namespace(LOCAL, "local")).await?, [] as [Value; 0]);
+    stop(guest).await
+}
+
+async fn moves_everything(fleet: &Recorded) -> Result<()> {
+    let mut writes = 2;
+    while !fleet.interrupt(writes, &["--apply"]).await? {
+        writes += 4;
+        ensure!(writes < 60, "the migration gets nowhere");
+    }
+    assert_eq!((fleet.replicas().await?, fleet.armed().await?), (vec![json!(0); 3], Vec::new()));
+    let backups =
+        fleet.backups.path().read_dir()?.map(|entry| Ok(std::fs::read_to_string(entry?.path().join("hub.yaml"))?));
+    let backups: Vec<String> = backups.filter_map(Result::<_>::ok).collect();
+    ensure!(backups.iter().any(|it| it.contains("fleet.cattle.io/bundle-values")), "no backup has the values");
+
+    let hub = fleet.start_hub(&[], 6).await?;
+    assert_eq!(fleet.sandbox.get("ConfigMap", "notice", "by-hand").await?["data"]["text"], "cli");
+    stop(hub).await?;
+
+    fleet.migrate(&["--undo"]).await?.success()?;
+    assert_eq!(fleet.replicas().await?, vec![json!(2); 3]);
+    assert_eq!(fleet.sandbox.list(DEPLOYMENT, "").await?, [] as [Value; 0]);
+    let records = fleet.records().await?;
+    let mut deployed = records.iter().filter(|record| record["info"]["status"] == "deployed");
+    ensure!(deployed.all(|record| record["apply_method"] == "csa"), "Fleet would meet conflicts");
+    Ok(())
+}

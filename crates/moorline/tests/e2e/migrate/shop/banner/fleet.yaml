@@ -1,0 +1,4 @@
+defaultNamespace: shop
+helm:
+  values:
+    lines: {text: open, extra: sale}

@@ -1,0 +1,3 @@
+defaultNamespace: shop
+dependsOn:
+  - name: shop-banner

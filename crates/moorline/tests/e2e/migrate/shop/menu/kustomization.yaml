@@ -1,0 +1,5 @@
+resources:
+  - cook.yaml
+configMapGenerator:
+  - name: menu
+    literals: [soup=leek]

@@ -1,0 +1,3 @@
+defaultNamespace: shop
+correctDrift:
+  enabled: true

@@ -1,0 +1,1 @@
+image: example.com/vault:1.0.0

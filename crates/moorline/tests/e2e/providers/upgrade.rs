@@ -1,0 +1,120 @@
+//! The trap: a provider ships `caBundle: Cg==`, an injector replaces it, and the next apply must not bring it back.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use sandbox::{Ca, History, Run, Server, eventually, reply};
+use serde_json::{Value, json};
+
+use super::{CRD, INVENTORY, Provider, World, manager};
+
+const WEBHOOKS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
+/// In place of 443, on which only root may listen.
+const PORT: u16 = 9443;
+
+/// Takes a declared provider through injection, two reconfigurations and an upgrade. Returns its webhook.
+pub(super) async fn keeps_cas_and_clusters(
+    world: &World,
+    provider: Provider,
+    cluster_kind: &str,
+    next: &str,
+    mut variables: Value,
+) -> Result<Server> {
+    let (sandbox, namespace, ca) = (&world.sandbox, provider.namespace, Ca::new()?);
+    let status = world.says(provider, ["ProviderInstalled", "ProviderInstalled", ""]).await?;
+    let first = status["installedVersion"].as_str().context("no version")?;
+    let (histories, webhook, service) = stand_in_for_cert_manager(world, provider, &ca).await?;
+    world.ready(provider, first).await?;
+
+    let port = |path: &str| json!([{ "op": "add", "path": path, "value": PORT }]).to_string();
+    let hooks = WEBHOOKS
+        .map(|kind| json!({ "target": { "kind": kind }, "patch": port("/webhooks/0/clientConfig/service/port") }));
+    let service = json!({ "target": { "kind": "Service", "name": service }, "patch": port("/spec/ports/0/port") });
+    world.change(provider, json!({ "manager": { "verbosity": 4 }, "patches": [hooks[0], hooks[1], service] })).await?;
+    world.ready(provider, first).await?;
+    let configured = world.deployment(provider).await?;
+    ensure!(manager(&configured)["args"].to_string().contains("--v=4"), "{configured}");
+
+    let kind = ["infrastructure.cluster.x-k8s.io/v1beta1", cluster_kind];
+    world.apply(kind, ["default", "production"], json!({ "spec": { "projectID": "p", "vipManager": "CPEM" } })).await?;
+    let cluster = sandbox.get(cluster_kind, "default", "production").await?;
+
+    variables["ACME_REGION"] = "north".into();
+    world.set_variables(provider, variables).await?;
+    eventually("the pods restart with the new key", || async {
+        ensure!(world.deployment(provider).await?["spec"]["template"] != configured["spec"]["template"]);
+        let secrets = sandbox.list("Secret", namespace).await?;
+        // "second-key", in the Secret of variables and in the provider's own.
+        ensure!(secrets.iter().filter(|it| it["data"].to_string().contains("c2Vjb25kLWtleQ==")).count() == 2);
+        Ok(())
+    })
+    .await?;
+
+    world.change(provider, json!({ "version": next })).await?;
+    world.ready(provider, next).await?;
+    world.says(provider, ["ProviderUpgraded", "ProviderUpgraded", next]).await?;
+    let upgraded = world.deployment(provider).await?;
+    ensure!(manager(&upgraded)["image"].as_str().is_some_and(|image| image.ends_with(next)), "{upgraded}");
+    assert_eq!(upgraded["metadata"]["uid"], configured["metadata"]["uid"]);
+    assert_eq!(sandbox.get(INVENTORY, namespace, &format!("infrastructure-{}", provider.name)).await?["version"], next);
+
+    let mut has_new_schema = false;
+    for history in histories {
+        let versions = history.versions().await?;
+        let count = |object: &Value, text: &str| {
+            object["spec"].to_string().matches(text).count() + object["webhooks"].to_string().matches(text).count()
+        };
+        for version in &versions {
+            assert_eq!(count(version, &ca.base64()), count(version, "\"clientConfig\""), "{version}");
+        }
+        has_new_schema |= versions.iter().any(|it| it["spec"]["versions"] != versions[0]["spec"]["versions"]);
+    }
+    ensure!(has_new_schema, "no CRD was upgraded");
+    assert_eq!(sandbox.get(cluster_kind, "default", "production").await?, cluster);
+
+    // The API server still trusts the webhook.
+    let asked = webhook.requests().len();
+    sandbox.kubectl().args(["label", "--dry-run=server", cluster_kind, "production", "a=b"]).run().await?;
+    ensure!(webhook.requests().len() > asked);
+    ensure!(!world.hub.log().contains("second-key"));
+    Ok(webhook)
+}
+
+/// Issues the provider's Certificate, answers at its Service, and injects the CA wherever an annotation asks for it.
+/// Returns the histories of those objects, the server, and the Service's name.
+async fn stand_in_for_cert_manager(
+    world: &World,
+    provider: Provider,
+    ca: &Ca,
+) -> Result<(Vec<History>, Server, String)> {
+    let (sandbox, namespace) = (&world.sandbox, provider.namespace);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let request = sandbox.list("certificates.cert-manager.io", namespace).await?.pop().context("no Certificate")?;
+    let host = text(&request["spec"]["dnsNames"][0]);
+    let service = host.strip_suffix(&format!(".{namespace}.svc")).with_context(|| format!("{request}"))?;
+    let certificate = ca.issue(&[&host])?;
+    let data = json!({ "stringData": { "tls.crt": certificate.pem, "tls.key": certificate.key_pem } });
+    world.apply(["v1", "Secret"], [namespace, &text(&request["spec"]["secretName"])], data).await?;
+
+    let address = text(&sandbox.get("Service", namespace, service).await?["spec"]["clusterIP"]).parse()?;
+    let server = Server::start_at(SocketAddr::new(address, PORT), Some(&certificate), |request| {
+        let mut review: Value = serde_json::from_slice(request.body()).unwrap_or_default();
+        review["response"] = json!({ "uid": review["request"]["uid"], "allowed": true });
+        let mut response = reply(200, review.to_string());
+        response.headers_mut().insert("content-type", http::HeaderValue::from_static("application/json"));
+        response
+    })?;
+
+    let (source, mut histories) = (format!("{namespace}/{}", text(&request["metadata"]["name"])), Vec::new());
+    for kind in [CRD, WEBHOOKS[0], WEBHOOKS[1]] {
+        for object in sandbox.list(kind, "").await? {
+            if object["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == source {
+                let name = text(&object["metadata"]["name"]);
+                sandbox.inject_ca(kind, &name, "cert-manager-cainjector", ca.pem()).await?;
+                histories.push(sandbox.record(kind, "", &name).await?);
+            }
+        }
+    }
+    ensure!(histories.len() >= 2, "a CRD and a webhook should ask for the CA");
+    Ok((histories, server, service.into()))
+}

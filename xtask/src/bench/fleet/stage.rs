@@ -1,0 +1,237 @@
+//! A control plane to measure on, and what the cases share in using one.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::pin::pin;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{Patch, PatchParams, PostParams};
+use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource, ResourceExt};
+use sandbox::{GitRepo, Process, Request, Sandbox, User, eventually, eventually_within};
+use serde_json::{Value, json};
+
+pub(super) const LOCAL: &str = "fleet-local";
+/// Requests in flight, as in the hub.
+pub(super) const CONCURRENCY: usize = 32;
+const GIVE_UP: Duration = Duration::from_secs(3600);
+
+pub(super) struct Stage {
+    pub(super) sandbox: Arc<Sandbox>,
+    /// Sets the scene, and plays what is simulated. Its requests are not counted.
+    pub(super) client: Client,
+    /// For moorline and for the floor.
+    pub(super) user: User,
+}
+
+/// What one contender took.
+pub(super) struct Run {
+    pub(super) seconds: f64,
+    pub(super) cpu_seconds: f64,
+    pub(super) peak_mib: f64,
+    writes: usize,
+    reads: usize,
+}
+
+impl Stage {
+    /// With the CRDs and `fleet-local`, and nothing that acts on them.
+    pub(super) async fn bare() -> Result<Self> {
+        let stage = Self::empty().await?;
+        stage.create_all(api::crds()).await?;
+        stage.create(&core("Namespace", "", LOCAL, json!({}))).await?;
+        for kind in ["bundles", "bundledeployments", "contents", "clusters"].map(|it| format!("{it}.{}", api::GROUP)) {
+            eventually("the CRDs are served", || stage.sandbox.list(&kind, "")).await?;
+        }
+        Ok(stage)
+    }
+
+    pub(super) async fn empty() -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::start().await?);
+        Ok(Self { client: sandbox.client().await?, user: sandbox.user("measured").await?, sandbox })
+    }
+
+    pub(super) async fn with_hub(moorline: &Path) -> Result<(Self, Process)> {
+        let stage = Self::empty().await?;
+        let hub = stage.lead(moorline, "hub").await?;
+        Ok((stage, hub))
+    }
+
+    /// Starts `moorline hub` or `moorline agent`, and waits until it leads.
+    pub(super) async fn lead(&self, moorline: &Path, role: &str) -> Result<Process> {
+        let mut command = Command::new(moorline);
+        command.arg(role).env("KUBECONFIG", self.user.kubeconfig()).env("XDG_CACHE_HOME", self.sandbox.dir());
+        let process = Process::spawn(command, &self.sandbox.dir().join(format!("{role}.log")))?;
+        eventually("it leads", || async {
+            process.log().contains("leading").then_some(()).context(process.log_tail())
+        })
+        .await?;
+        Ok(process)
+    }
+
+    pub(super) async fn create(&self, object: &Value) -> Result<()> {
+        create(&self.client, object).await
+    }
+
+    pub(super) async fn create_all(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+        let objects = futures::stream::iter(objects).map(Ok);
+        objects.try_for_each_concurrent(CONCURRENCY, async |object| self.create(&object).await).await
+    }
+
+    /// Waits until this many Bundles are each ready on this many clusters.
+    pub(super) async fn bundles_are_ready(&self, bundles: usize, clusters: usize) -> Result<()> {
+        let resource = ApiResource::erase::<api::Bundle>(&());
+        let all = Api::<DynamicObject>::namespaced_with(self.client.clone(), LOCAL, &resource);
+        let mut changes = pin!(watcher(all, watcher::Config::default()).default_backoff().applied_objects());
+        let (mut ready, deadline) = (HashSet::new(), tokio::time::Instant::now() + GIVE_UP);
+        while ready.len() < bundles {
+            let change = tokio::time::timeout_at(deadline, changes.next()).await.ok().flatten();
+            let Ok(bundle) = change.with_context(|| format!("only {} bundles became ready", ready.len()))? else {
+                continue;
+            };
+            if bundle.data["status"]["summary"]["ready"] == clusters && !bundle.name_any().starts_with("fleet-agent") {
+                ready.insert(bundle.name_any());
+            }
+        }
+        Ok(())
+    }
+
+    /// Times some work, and counts the requests made meanwhile and what these processes spend.
+    pub(super) async fn measure(&self, processes: &[u32], work: impl Future<Output = Result<()>>) -> Result<Run> {
+        let (earlier, cpu_before) = (self.requests().await?.len(), cpu_seconds(processes)?);
+        let started = Instant::now();
+        work.await?;
+        let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(processes)? - cpu_before);
+        let requests = self.requests().await?.split_off(earlier);
+        let writes = requests.iter().filter(|request| request.is_write()).count();
+        Ok(Run { seconds, cpu_seconds, peak_mib: peak_mib(processes)?, writes, reads: requests.len() - writes })
+    }
+
+    /// Waits until there has been no write but heartbeats for a while, or for long enough.
+    pub(super) async fn settle(&self) {
+        let is_quiet = || async {
+            ensure!(self.writes_within(Duration::from_secs(5)).await? == 0);
+            Ok(())
+        };
+        eventually_within(Duration::from_secs(300), "writes have stopped", is_quiet).await.ok();
+    }
+
+    /// The writes from now on, other than heartbeats.
+    pub(super) async fn writes_within(&self, period: Duration) -> Result<usize> {
+        let is_heartbeat = |it: &Request| it.resource == "leases" || it.resource == "clusters";
+        let count =
+            async || anyhow::Ok(self.requests().await?.iter().filter(|it| it.is_write() && !is_heartbeat(it)).count());
+        let before = count().await?;
+        tokio::time::sleep(period).await;
+        Ok(count().await? - before)
+    }
+
+    async fn requests(&self) -> Result<Vec<Request>> {
+        Ok(self.sandbox.requests().await?.into_iter().filter(|request| request.user != "admin").collect())
+    }
+}
+
+impl Run {
+    pub(super) fn heading(size: &str) {
+        println!("| {size} | | Seconds | CPU seconds | Peak MiB | Writes | Reads |\n|--:|---|--:|--:|--:|--:|--:|");
+    }
+
+    /// Prints a row. A floor has no process of its own.
+    pub(super) fn print(self, size: usize, who: &str) -> Self {
+        let Self { seconds, cpu_seconds, peak_mib, writes, reads } = &self;
+        let spent = if *peak_mib > 0.0 { format!("{cpu_seconds:.2} | {peak_mib:.0}") } else { "|".into() };
+        println!("| {size} | {who} | {seconds:.2} | {spent} | {writes} | {reads} |");
+        self
+    }
+}
+
+pub(super) fn core(kind: &str, namespace: &str, name: &str, mut body: Value) -> Value {
+    (body["apiVersion"], body["kind"]) = (json!("v1"), json!(kind));
+    (body["metadata"]["namespace"], body["metadata"]["name"]) = (json!(namespace), json!(name));
+    body
+}
+
+/// One of the hub's resources.
+pub(super) fn resource(kind: &str, namespace: &str, name: &str, body: Value) -> Value {
+    let mut object = core(kind, namespace, name, body);
+    object["apiVersion"] = json!(api::ApiVersion::V1Alpha1);
+    object
+}
+
+/// Answers are not parsed, so that the floor is the server's.
+pub(super) async fn create(client: &Client, object: &Value) -> Result<()> {
+    let request = collection(object).create(&PostParams::default(), object.to_string().into())?;
+    Ok(client.request_text(request).await.map(drop)?)
+}
+
+/// Merges `object` into the object that it names, or into its status if it has one.
+pub(super) async fn patch(client: &Client, object: &Value) -> Result<()> {
+    let (name, params) = (object["metadata"]["name"].as_str().unwrap_or_default(), PatchParams::default());
+    let request = match object.get("status") {
+        Some(_) => collection(object).patch_subresource("status", name, &params, &Patch::Merge(object)),
+        None => collection(object).patch(name, &params, &Patch::Merge(object)),
+    };
+    Ok(client.request_text(request?).await.map(drop)?)
+}
+
+fn collection(object: &Value) -> kube::core::Request {
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let (group, version) = text("/apiVersion").split_once('/').unwrap_or(("", text("/apiVersion")));
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
+    let namespace = Some(text("/metadata/namespace")).filter(|namespace| !namespace.is_empty());
+    kube::core::Request::new(DynamicObject::url_path(&kind, namespace))
+}
+
+/// The four objects of one bundle. None starts a pod, so the simulated node is no part of the figures.
+pub(super) fn objects(name: &str, value: &str) -> [Value; 4] {
+    let service = json!({ "clusterIP": "None", "selector": { "app": name }, "ports": [{ "port": 80 }] });
+    [
+        core("ConfigMap", "default", name, json!({ "data": { "value": value } })),
+        core("Secret", "default", name, json!({ "stringData": { "value": value } })),
+        core("ServiceAccount", "default", name, json!({})),
+        core("Service", "default", name, json!({ "spec": service })),
+    ]
+}
+
+/// A repository of Helm bundles `app0`, `app1` and so on.
+pub(super) fn repository(bundles: usize) -> Result<GitRepo> {
+    let repo = GitRepo::new()?;
+    for name in (0..bundles).map(|number| format!("app{number}")) {
+        repo.write(&format!("{name}/fleet.yaml"), "helm: {values: {value: first}}\n")?;
+        repo.write(&format!("{name}/Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: 1.0.0\n"))?;
+        for (number, object) in objects(&name, "{{ .Values.value }}").iter().enumerate() {
+            repo.write(&format!("{name}/templates/{number}.yaml"), format!("{object:#}\n"))?;
+        }
+    }
+    repo.commit("Add the bundles")?;
+    Ok(repo)
+}
+
+pub(super) fn peak_mib(processes: &[u32]) -> Result<f64> {
+    processes.iter().map(|id| memory(*id, "VmHWM:")).sum()
+}
+
+pub(super) fn resident_mib(processes: &[u32]) -> Result<f64> {
+    processes.iter().map(|id| memory(*id, "VmRSS:")).sum()
+}
+
+fn memory(process: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+    Ok(kib.context("a process that was being measured has ended")?.parse::<f64>()? / 1024.0)
+}
+
+/// With that of the children they have waited for, such as git.
+fn cpu_seconds(processes: &[u32]) -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let ticks = |process: &u32| -> Result<f64> {
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
+        let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4);
+        Ok(fields.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
+    };
+    Ok(processes.iter().map(ticks).sum::<Result<f64>>()? / TICKS_PER_SECOND)
+}
