@@ -4,11 +4,9 @@ use release::{Document, Stored};
 use serde_json::{Map, Value};
 
 /// What a render adds to every object, and Helm does not.
-const MARKS: [(&str, &str); 3] = [
-    ("labels", "objectset.rio.cattle.io/hash"),
-    ("annotations", "objectset.rio.cattle.io/id"),
-    ("annotations", "helm.sh/resource-policy"),
-];
+const MARKS: [(&str, &str); 2] = [("labels", "objectset.rio.cattle.io/hash"), ("annotations", "helm.sh/resource-policy")];
+/// So is this, but nothing reads it, and a new annotation raises a Deployment's generation. It waits for a real change.
+const SET_ID: &str = "objectset.rio.cattle.io/id";
 
 /// A manifest's objects, in their order.
 pub(crate) struct Manifest(Vec<Object>);
@@ -62,7 +60,10 @@ impl Manifest {
     pub(crate) fn objects(&self) -> Map<String, Value> {
         let comparable = |object: &Object| {
             let mut value = tidy(&object.value);
-            value["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+            if let Some(metadata) = value["metadata"].as_object_mut() {
+                metadata.get_mut("annotations").and_then(Value::as_object_mut).map(|notes| notes.remove(SET_ID));
+                metadata.retain(|key, it| key != "namespace" && !it.as_object().is_some_and(Map::is_empty));
+            }
             (object.name.clone(), value)
         };
         self.0.iter().map(comparable).collect()
@@ -141,7 +142,8 @@ mod tests {
     fn marks_lists_nulls_and_the_default_namespace_make_no_difference() {
         let helms = manifest("kind: List\nitems: [{kind: Pod, metadata: {name: a, labels: null}, spec: {b: null}}]");
         let ours = manifest(
-            "{kind: Pod, spec: {}, metadata: {name: a, namespace: shop, labels: {objectset.rio.cattle.io/hash: h}}}",
+            "{kind: Pod, spec: {}, metadata: {name: a, namespace: shop, labels: {objectset.rio.cattle.io/hash: h},
+              annotations: {objectset.rio.cattle.io/id: default-a}}}",
         );
         assert_ne!(helms.objects(), ours.objects());
         assert_eq!(helms.marked_as(&ours).objects(), ours.objects());

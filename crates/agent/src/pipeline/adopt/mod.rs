@@ -99,8 +99,8 @@ pub(super) async fn keep_stored<F: Future<Output = Result<bundle::Rendered, Erro
             if !manifest.differs_only_by_chance(&wanted, &again) {
                 continue;
             }
-            fresh.documents = manifest.into_documents();
         }
+        fresh.documents = manifest.into_documents();
         return Ok(revisions.len() == 1 && stored.status == Status::Deployed);
     }
     Ok(false)
