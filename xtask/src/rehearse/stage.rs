@@ -84,7 +84,17 @@ impl Stage {
         fleet.cli().args(["apply", "--namespace", LOCAL, "by-hand", "."]).current_dir(by_hand.path()).run().await?;
 
         let user = hub.user("moorline").await?;
-        Ok(Self { _fleet: fleet, hub, edge, _harbour: harbour, shop, user, moorline, scratch, _servers: (servers, charts) })
+        Ok(Self {
+            _fleet: fleet,
+            hub,
+            edge,
+            _harbour: harbour,
+            shop,
+            user,
+            moorline,
+            scratch,
+            _servers: (servers, charts),
+        })
     }
 
     pub(super) fn clusters(&self) -> [&Sandbox; 2] {

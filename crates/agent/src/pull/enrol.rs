@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::error::Error;
 use super::link::Link;
-use super::protocol::{Assignment, Invitation};
+use super::protocol::{Assignment, Invitation, KeyPair};
 use super::vault::{Identity, Membership, Vault};
 
 const POLL: Duration = Duration::from_millis(300);
@@ -39,19 +39,21 @@ pub(super) async fn ask(
 ) -> Result<Assignment, Error> {
     let answer = match link.grant(&identity.keys).await {
         Err(error) if error.code() == Some(401) => Err(Error::TokenRejected),
+        // A token cannot amend a request, so one that asks for something else is made under new keys.
+        Err(refusal @ Error::Refused(_)) if identity.membership.is_none() => {
+            let wanted = registration(vault, &identity.keys, invitation).await?;
+            if link.registration(&identity.keys).await?.is_some_and(|made| made.spec == wanted.spec) {
+                return Err(refusal);
+            }
+            let renewed = Identity { keys: KeyPair::generate().ok_or(Error::Key)?, ..identity.clone() };
+            vault.keep(&renewed).await?;
+            *identity = renewed;
+            Ok(None)
+        }
         answer => answer,
     };
     let Some(grant) = answer? else {
-        let key = identity.keys.public();
-        let client_id = match &*invitation.client_id {
-            "" => vault.cluster_uid().await?,
-            given => given.into(),
-        };
-        let spec =
-            RegistrationSpec { client_id, client_random: key.to_string(), cluster_labels: invitation.labels.clone() };
-        let mut registration = ClusterRegistration { spec, ..ClusterRegistration::default() };
-        registration.metadata.name = Some(key.name());
-        link.register(&registration).await?;
+        link.register(&registration(vault, &identity.keys, invitation).await?).await?;
         return Err(link.unanswered(&identity.keys));
     };
     let (assignment, mut joined) = (grant.assignment.clone(), identity.clone());
@@ -60,6 +62,19 @@ pub(super) async fn ask(
     vault.keep(&joined).await?;
     *identity = joined;
     Ok(assignment)
+}
+
+async fn registration(vault: &Vault, keys: &KeyPair, invitation: &Invitation) -> Result<ClusterRegistration, Error> {
+    let client_id = match &*invitation.client_id {
+        "" => vault.cluster_uid().await?,
+        given => given.into(),
+    };
+    let key = keys.public();
+    let spec =
+        RegistrationSpec { client_id, client_random: key.to_string(), cluster_labels: invitation.labels.clone() };
+    let mut registration = ClusterRegistration { spec, ..ClusterRegistration::default() };
+    registration.metadata.name = Some(key.name());
+    Ok(registration)
 }
 
 impl Invitation {

@@ -47,10 +47,14 @@ impl Link {
         self.token.send_replace(header);
     }
 
+    pub(super) async fn registration(&self, keys: &KeyPair) -> Result<Option<ClusterRegistration>, Error> {
+        let action = format!("read the registration at {}", self.hub.url);
+        request(&action, self.registrations().get_opt(&keys.public().name())).await
+    }
+
     /// What the hub has left for these keys; none if it has no registration of theirs.
     pub(super) async fn grant(&self, keys: &KeyPair) -> Result<Option<Grant>, Error> {
-        let (name, action) = (keys.public().name(), format!("read the registration at {}", self.hub.url));
-        let Some(registration) = request(&action, self.registrations().get_opt(&name)).await? else { return Ok(None) };
+        let Some(registration) = self.registration(keys).await? else { return Ok(None) };
         let note = |key| labels::annotation(&registration.metadata, key);
         match (keys.open(note(ClusterRegistration::GRANT)), note(ClusterRegistration::REFUSAL)) {
             // Whoever creates a registration can write its annotations, but only the hub can write its status.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use api::labels;
 use api::store::{fetch_files, fetch_values};
@@ -16,7 +17,7 @@ use crate::decide::definition::{BundleValues, Definition};
 use crate::decide::targeting::Targeting;
 use crate::hub::{Hub, compute};
 use crate::id::{Id, Key, Kind, version};
-use crate::index::{Cause, Intent, Plan, Step};
+use crate::index::{BundleEntry, Cause, Intent, Plan, Step};
 use crate::scheduler::Pass;
 use crate::server::Write;
 use crate::status::shorten;
@@ -111,9 +112,7 @@ pub(super) async fn load(hub: &Hub, id: &Id, object: &api::Bundle, digest: Strin
         }
         Ok::<_, Error>(())
     };
-    tokio::time::timeout(std::time::Duration::from_secs(120), read)
-        .await
-        .map_err(|_| Error::Timeout(format!("read {id}")))??;
+    tokio::time::timeout(Duration::from_secs(120), read).await.map_err(|_| Error::Timeout(format!("read {id}")))??;
     let origin = labels::annotation(&object.metadata, labels::ORIGIN).to_owned();
     let define = move || Definition::new(bundle::Bundle::from_resource(object)?, &origin);
     Ok(Arc::new(Definition { digest, ..compute(define).await?? }))
@@ -134,10 +133,16 @@ async fn deploy(hub: &Hub, id: &Id, definition: Arc<Definition>) -> Pass {
 }
 
 async fn remove(hub: &Hub, id: &Id, cause: &Cause) -> Pass {
-    let (plan, object) = hub.with(|index| {
-        let object = index.bundles.get(&id.key).and_then(|entry| entry.object.clone());
-        (index.plan_removal(&id.key, Some(cause), Timestamp::now()), object)
+    let (plan, object, is_sealed) = hub.with(|index| {
+        let entry = index.bundles.get(&id.key);
+        let (object, is_sealed) = (entry.and_then(|it| it.object.clone()), entry.is_some_and(BundleEntry::is_sealed));
+        (index.plan_removal(&id.key, Some(cause), Timestamp::now()), object, is_sealed)
     });
+    // Until its first scan a new leader deploys from sealed Bundles, and would install again what is removed here.
+    if is_sealed && matches!(cause, Cause::Dropped(_)) && !plan.orders.is_empty() {
+        let unseal = json!({ "metadata": { "annotations": { labels::SEAL: "dropped" } } });
+        return hub.server.write(id, Write::Merge(unseal)).await.map(|_| Some(Duration::ZERO));
+    }
     let withholds = plan.withholds;
     let pass = carry_out(hub, id, plan).await;
     let may_go = match &pass {

@@ -4,7 +4,8 @@ use release::{Document, Stored};
 use serde_json::{Map, Value};
 
 /// What a render adds to every object, and Helm does not.
-const MARKS: [(&str, &str); 2] = [("labels", "objectset.rio.cattle.io/hash"), ("annotations", "helm.sh/resource-policy")];
+const MARKS: [(&str, &str); 2] =
+    [("labels", "objectset.rio.cattle.io/hash"), ("annotations", "helm.sh/resource-policy")];
 /// So is this, but nothing reads it, and a new annotation raises a Deployment's generation. It waits for a real change.
 const SET_ID: &str = "objectset.rio.cattle.io/id";
 
@@ -60,6 +61,7 @@ impl Manifest {
     pub(crate) fn objects(&self) -> Map<String, Value> {
         let comparable = |object: &Object| {
             let mut value = tidy(&object.value);
+            trim_last_line_breaks(&mut value);
             if let Some(metadata) = value["metadata"].as_object_mut() {
                 metadata.get_mut("annotations").and_then(Value::as_object_mut).map(|notes| notes.remove(SET_ID));
                 metadata.retain(|key, it| key != "namespace" && !it.as_object().is_some_and(Map::is_empty));
@@ -88,6 +90,16 @@ fn items(mut value: Value) -> Vec<Value> {
     }
 }
 
+/// Block text at the end of a template keeps its last line break under Helm, and loses it under Fleet.
+fn trim_last_line_breaks(value: &mut Value) {
+    match value {
+        Value::String(text) if text.ends_with('\n') => text.truncate(text.len() - 1),
+        Value::Array(list) => list.iter_mut().for_each(trim_last_line_breaks),
+        Value::Object(map) => map.values_mut().for_each(trim_last_line_breaks),
+        _ => {}
+    }
+}
+
 /// Without null fields, and null if that leaves nothing at the top.
 pub(super) fn tidy(value: &Value) -> Value {
     fn without_nulls(value: &Value) -> Value {
@@ -113,6 +125,9 @@ fn is_explained(stored: &Value, fresh: &Value, again: &Value) -> bool {
         {
             old.iter().zip(new).zip(other).all(|((stored, fresh), again)| is_explained(stored, fresh, again))
         }
+        // The renders agree on a shape that the stored manifest does not have.
+        (_, Value::Object(_), Value::Object(_)) => false,
+        (_, Value::Array(new), Value::Array(other)) if new.len() == other.len() => false,
         _ => fresh != again,
     }
 }
@@ -136,6 +151,15 @@ mod tests {
         assert!(!pod("x", "v1").differs_only_by_chance(&pod("p", "v1"), &pod("p", "v1")));
         assert!(!manifest("").differs_only_by_chance(&pod("p", "v1"), &pod("q", "v1")));
         assert!(!pod("x", "v1").differs_only_by_chance(&manifest(""), &manifest("")));
+        let bare = manifest("{kind: Pod, metadata: {name: a}, spec: []}");
+        assert!(!bare.differs_only_by_chance(&pod("p", "v1"), &pod("q", "v1")));
+    }
+
+    #[test]
+    fn the_last_line_break_of_block_text_makes_no_difference() {
+        let text = |end: &str| manifest(&format!("kind: ConfigMap\nmetadata: {{name: a}}\ndata:\n  a: |\n    b{end}"));
+        assert_eq!(text("\n").objects(), text("").objects());
+        assert_ne!(text("\n").objects(), text("c").objects());
     }
 
     #[test]

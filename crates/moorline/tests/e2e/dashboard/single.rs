@@ -33,7 +33,8 @@ async fn a_bundle_is_followed_live_to_its_cause_its_drift_and_its_held_objects()
     let Some(browser) = Browser::start().await? else { return Ok(()) };
     let (sandbox, repo) = (Sandbox::shared().await?, GitRepo::new()?);
     let name = sandbox.namespace("shop").await?;
-    let deploy = || Moorline::on(sandbox.kubeconfig()).arg("deploy").arg(repo.path()).args(["--name", &name]).run();
+    let arguments = ["--name", &name, "--revision", "HEAD"];
+    let deploy = || Moorline::on(sandbox.kubeconfig()).arg("deploy").arg(repo.path()).args(arguments).run();
     let options = format!("defaultNamespace: {name}");
     repo.commit_files(&[("fleet.yaml", &options), ("objects.yaml", OBJECTS), ("claim.yaml", CLAIM)])?;
     deploy().await?.success()?;

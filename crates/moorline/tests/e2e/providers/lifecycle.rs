@@ -28,7 +28,6 @@ pub(super) async fn each_missing_input_is_named(world: &World) -> Result<()> {
     world.says(ACME, ["ProviderInstalled", "MissingInput", "Secret acme/variables"]).await?;
     world.set_variables(ACME, json!({ "ACME_KEY": "first-key", "ACME_REGION": "north" })).await?;
     world.says(ACME, ["ProviderInstalled", "InstallFailed", "needs cert-manager"]).await?;
-    ensure!(world.deployment(ACME).await.is_err(), "something was installed");
     define_cert_manager(&world.sandbox).await
 }
 

@@ -54,6 +54,16 @@ async fn packet_is_reconfigured_and_upgraded_with_its_cas_and_clusters_untouched
         .run()
         .await?;
     sandbox.helm().args(["uninstall", "operator"]).run().await?;
+    // That operator predates `patches`, by which the webhooks are moved to a port that a test may listen on.
+    let add_patches = |crd: &mut Value| {
+        for version in crd["spec"]["versions"].as_array_mut().into_iter().flatten() {
+            let patch = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
+            let fields = &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
+            fields["patches"] = json!({ "type": "array", "items": patch });
+        }
+        crd["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"] = Value::Null;
+    };
+    sandbox.update(CRD, "", "infrastructureproviders.operator.cluster.x-k8s.io", "test", add_patches).await?;
 
     let world = World::on(sandbox).await?;
     world.declare(CORE, world.spec(CORE, "v1.0.0")).await?;

@@ -16,8 +16,7 @@ async fn answers(fleet: &Fleet, token: &Value, expected: &[(&str, String, u16)])
     )?)?;
     let client = kube::Client::try_from(kube::Config::from_custom_kubeconfig(file, &Default::default()).await?)?;
     for (method, path, code) in expected {
-        let mut request = kube::core::Request::new("").list(&Default::default())?;
-        (*request.method_mut(), *request.uri_mut()) = (method.parse()?, path.parse()?);
+        let request = http::Request::builder().method(*method).uri(path).body(Vec::new())?;
         let answer = match client.request_text(request).await {
             Err(kube::Error::Api(status)) => status.code,
             other => other.map(|_| 200)?,

@@ -49,7 +49,9 @@ impl Fleet {
             let proxy = sandbox.proxy().await?;
             let kubeconfig = std::fs::read_to_string(proxy.kubeconfig())?;
             fleet.apply("v1", "Secret", name, json!({ "stringData": { "value": kubeconfig } })).await?;
-            fleet.apply(FLEET, "Cluster", name, json!({ "spec": { "kubeConfigSecret": name } })).await?;
+            // As in Fleet, only a cluster with a label has its values templated.
+            let cluster = json!({ "metadata": { "labels": { "site": name } }, "spec": { "kubeConfigSecret": name } });
+            fleet.apply(FLEET, "Cluster", name, cluster).await?;
             fleet.clusters.push(Cluster { name, proxy: Some(proxy), sandbox, ca: None });
         }
         let spec = json!({
@@ -90,7 +92,7 @@ impl Fleet {
 
     async fn apply(&self, api_version: &str, kind: &str, name: &str, mut body: Value) -> Result<()> {
         (body["apiVersion"], body["kind"]) = (json!(api_version), json!(kind));
-        body["metadata"] = json!({ "namespace": LOCAL, "name": name });
+        (body["metadata"]["namespace"], body["metadata"]["name"]) = (json!(LOCAL), json!(name));
         self.hub().apply(&body.to_string()).await
     }
 }
