@@ -6,7 +6,7 @@ use api::store::{FetchError, FormatError};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A request to the hub's API server failed.
-    #[error("cannot {action}: {}", explain(.cause))]
+    #[error("cannot {action}: {}", api::explain(.cause))]
     Request {
         /// What was tried.
         action: String,
@@ -65,13 +65,4 @@ impl Error {
     pub(crate) fn is_race(&self) -> bool {
         matches!(self.code(), Some(404 | 409))
     }
-}
-
-/// The server's own words, or else the innermost cause, without the layers that kube wraps around them.
-pub(crate) fn explain(error: &kube::Error) -> String {
-    if let kube::Error::Api(status) = error {
-        return status.message.clone();
-    }
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
 }

@@ -10,7 +10,7 @@ use sandbox::{Run, Sandbox, User};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::pods::{CONTROLLERS, Runner};
+use super::pods::{CONTROLLERS, Runner, WORKERS};
 
 pub(crate) const SYSTEM: &str = "cattle-fleet-system";
 /// The namespace of the hub's own Cluster.
@@ -44,15 +44,19 @@ impl Fleet {
             "apiServerURL": cluster["server"],
             "apiServerCA": cluster["certificate-authority-data"],
             "agentTLSMode": "strict",
+            "agentWorkers": { "bundledeployment": WORKERS, "drift": WORKERS },
             "bootstrap": { "namespace": LOCAL },
         });
         config.as_object_mut().context("no map")?.extend(settings.as_object().cloned().unwrap_or_default());
         let namespace = |name| json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } });
         let mut objects = vec![namespace(SYSTEM), namespace(LOCAL), namespace(DOWNSTREAM)];
-        objects.push(json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "fleet-controller", "namespace": SYSTEM },
-            "data": { "config": config.to_string() },
-        }));
+        for (name, data) in [
+            ("fleet-controller", json!({ "config": config.to_string() })),
+            ("known-hosts", json!({ "known_hosts": "# none" })),
+        ] {
+            let metadata = json!({ "name": name, "namespace": SYSTEM });
+            objects.push(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data }));
+        }
         objects.extend(CONTROLLERS.map(deployment));
         hub.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string()).await?;
 
@@ -66,9 +70,11 @@ impl Fleet {
     pub(crate) async fn enrol(&mut self, name: &str, cluster: Arc<Sandbox>) -> Result<()> {
         let metadata = json!({ "name": name, "namespace": DOWNSTREAM });
         let kubeconfig = std::fs::read_to_string(cluster.kubeconfig())?;
+        // Left to choose the ID, Fleet may choose twice, and then makes a second Cluster for the agent.
+        let spec = json!({ "kubeConfigSecret": name, "clientID": name });
         let objects = json!([
             { "apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": { "value": kubeconfig } },
-            { "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": metadata, "spec": { "kubeConfigSecret": name } },
+            { "apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": metadata, "spec": spec },
         ]);
         self.hub.apply(&json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string()).await?;
         let user = cluster.user("fleet").await?;

@@ -77,7 +77,7 @@ async fn whole(stage: &Stage) -> Result<()> {
     wait("Fleet reports the mismatch", || async {
         let bundle = stage.hub.get(stage::BUNDLE, LOCAL, "shop-banner").await?;
         let log = std::fs::read_to_string(stage.hub.dir().join("fleet-fleetcontroller.log"))?;
-        ensure!(log.contains("hash mismatch"), "{}", bundle["status"]["conditions"]);
+        ensure!(log.contains("ValuesHash inconsistency"), "{}", bundle["status"]["conditions"]);
         Ok(())
     })
     .await?;

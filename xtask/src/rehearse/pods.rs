@@ -21,18 +21,19 @@ const FINALIZER: &str = "moorline.dev/processes";
 
 /// Fleet would listen on every address, so each listener is turned off or moved to loopback. The controller's profiler
 /// cannot be, and is on localhost.
-const ENVIRONMENT: [(&str, &str); 10] = [
+const ENVIRONMENT: [(&str, &str); 6] = [
     ("FLEET_HEALTHPROBE_BIND_ADDRESS", "0"),
     ("FLEET_AGENT_METRICS_BIND_ADDRESS", "0"),
     ("FLEET_AGENT_PROBE_BIND_ADDRESS", "0"),
     ("FLEET_AGENT_PPROF_DISABLED", "true"),
-    ("NAMESPACE", super::fleet::SYSTEM),
     ("POD_NAME", "fleet"),
     ("FLEET_AGENT_REPLICA_COUNT", "1"),
-    ("CATTLE_ELECTION_LEASE_DURATION", "30s"),
-    ("CATTLE_ELECTION_RENEW_DEADLINE", "25s"),
-    ("CATTLE_ELECTION_RETRY_PERIOD", "5s"),
 ];
+const ELECTION: [(&str, &str); 3] = [("LEASE_DURATION", "30s"), ("RENEW_DEADLINE", "25s"), ("RETRY_PERIOD", "5s")];
+/// Fleet's chart gives each of these reconcilers [`WORKERS`].
+const RECONCILERS: [&str; 7] =
+    ["BUNDLE", "BUNDLEDEPLOYMENT", "CLUSTER", "CLUSTERGROUP", "CONTENT", "GITREPO", "SCHEDULE"];
+pub(super) const WORKERS: &str = "50";
 
 /// The program and arguments of each container of a pod, by its label `app`.
 fn containers(app: &str) -> &'static [(&'static str, &'static [&'static str])] {
@@ -138,6 +139,11 @@ impl Runner {
         let app = text(&pod["metadata"]["labels"]["app"]);
         let start = |(program, arguments): &(&str, &[&str])| {
             let mut command = self.command(program);
+            for prefix in ["CATTLE", "FLEET_AGENT"] {
+                command.envs(ELECTION.map(|(name, value)| (format!("{prefix}_ELECTION_{name}"), value)));
+            }
+            command.envs(RECONCILERS.map(|name| (format!("{name}_RECONCILER_WORKERS"), WORKERS)));
+            command.env("NAMESPACE", text(&pod["metadata"]["namespace"]));
             command.args(*arguments).envs(variables(&pod["spec"]["containers"][0]));
             let role = arguments.first().filter(|it| !it.starts_with('-')).unwrap_or(program);
             Process::spawn(command, &self.sandbox.dir().join(format!("fleet-{role}.log")))
@@ -161,8 +167,8 @@ impl Runner {
             std::fs::create_dir(&dir)?;
             if let Some(name) = volume["configMap"]["name"].as_str() {
                 let map = self.sandbox.get("ConfigMap", text(&pod["metadata"]["namespace"]), name).await?;
-                for (file, content) in map["data"].as_object().context("an empty ConfigMap")? {
-                    std::fs::write(dir.join(file), text(content))?;
+                for (file, content) in map["binaryData"].as_object().context("an empty ConfigMap")? {
+                    std::fs::write(dir.join(file), serde_json::from_value::<api::ByteString>(content.clone())?.0)?;
                 }
             }
         }

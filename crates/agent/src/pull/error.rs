@@ -8,7 +8,7 @@ const DEADLINE: Duration = Duration::from_secs(15);
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A request failed.
-    #[error("cannot {action}: {}", explain(.cause))]
+    #[error("cannot {action}: {}", api::explain(.cause))]
     Request {
         /// What was tried.
         action: String,
@@ -56,15 +56,4 @@ impl Error {
 pub(super) async fn request<T>(action: &str, answer: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
     let answer = tokio::time::timeout(DEADLINE, answer).await.map_err(|_| Error::Silent(action.into()))?;
     answer.map_err(|cause| Error::Request { action: action.into(), cause: Box::new(cause) })
-}
-
-fn explain(error: &kube::Error) -> String {
-    let mut cause: &dyn std::error::Error = match error {
-        kube::Error::Api(status) => return status.message.clone(),
-        other => other,
-    };
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
-    cause.to_string()
 }

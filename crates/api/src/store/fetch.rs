@@ -11,8 +11,8 @@ use crate::BundleResource;
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
     /// The request failed.
-    #[error("cannot read from the hub: {0}")]
-    Hub(#[from] Box<kube::Error>),
+    #[error("cannot read from the hub: {}", crate::explain(.0))]
+    Hub(Box<kube::Error>),
     /// What is stored is not usable.
     #[error(transparent)]
     Stored(#[from] FormatError),
@@ -51,9 +51,10 @@ impl Shelf {
     }
 
     async fn part(&self, id: &str) -> Result<Part, FetchError> {
+        let failed = |error| FetchError::Hub(Box::new(error));
         let part = match self {
-            Self::Contents(api) => api.get_opt(&content_name(id)).await.map_err(Box::new)?.map(Part::from_content),
-            Self::Secrets(api) => api.get_opt(&secret_name(id)).await.map_err(Box::new)?.map(Part::from_secret),
+            Self::Contents(api) => api.get_opt(&content_name(id)).await.map_err(failed)?.map(Part::from_content),
+            Self::Secrets(api) => api.get_opt(&secret_name(id)).await.map_err(failed)?.map(Part::from_secret),
         };
         Ok(part.unwrap_or_else(|| Err(FormatError::MissingPart(id.into())))?)
     }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use api::{Cluster, labels};
+use api::{Cluster, explain, labels};
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::kubeconfig::{self, Route};
 use super::source::digest_of;
 use crate::Error;
-use crate::error::explain;
 use crate::hub::Hub;
 use crate::id::{Id, Kind};
 use crate::index::{Contact, Probe};

@@ -11,21 +11,23 @@ use crate::object::Fields;
 use crate::{Note, Problem, kinds};
 
 /// A version that no object has, yet one that a create ignores: with it, an apply can only create.
-pub(super) const ONLY_IF_ABSENT: &str = "1";
+pub(super) const ONLY_IF_ABSENT: Option<&str> = Some("1");
 
 impl Executor<'_> {
-    /// Applies `body` on condition that the object is at `version`, and returns it as stored.
+    /// Applies `body` on condition that the object is at `version`, if one is given, and returns it as stored.
     pub(super) async fn apply(
         &self,
         object: &Object,
         body: &Value,
-        version: &str,
+        version: Option<&str>,
         commit: Commit,
         notes: &mut Vec<Note>,
     ) -> Result<Value, Problem> {
         let at = object.address()?;
         let mut body = body.clone();
-        body.put(&["metadata", "resourceVersion"], version.into());
+        if let Some(version) = version {
+            body.put(&["metadata", "resourceVersion"], version.into());
+        }
         if !kinds::is_built_in(&object.key.group) && has_null(&body) {
             self.conform(object, &mut body, notes).await?;
         }

@@ -97,16 +97,8 @@ impl Executor<'_> {
             // Through the planner, so that a hook leaves an injected CA alone like any other object.
             let live = self.cluster.get(&at).await?.unwrap_or_default();
             let step = self.planner.step(object, std::borrow::Cow::Borrowed(&live));
-            match self
-                .apply(
-                    object,
-                    &step.decision.body,
-                    live.text("/metadata/resourceVersion"),
-                    Commit::Yes,
-                    &mut Vec::new(),
-                )
-                .await
-            {
+            let version = live["metadata"]["resourceVersion"].as_str();
+            match self.apply(object, &step.decision.body, version, Commit::Yes, &mut Vec::new()).await {
                 Err(Problem::Api(error))
                     if matches!(error.outcome(), Outcome::NotFound | Outcome::Stale) && backoff.again().await => {}
                 Err(Problem::Api(error)) if error.outcome() == Outcome::InvalidFields => {

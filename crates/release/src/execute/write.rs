@@ -183,7 +183,7 @@ impl<'a> Executor<'a> {
             let patched = self.cluster.json_patch(&step.object.address()?, &operations, Commit::Yes).await?;
             version = patched.text("/metadata/resourceVersion").into();
         }
-        self.apply(step.object, &step.decision.body, &version, Commit::Yes, notes).await
+        self.apply(step.object, &step.decision.body, Some(&version), Commit::Yes, notes).await
     }
 
     /// The server words each refusal differently, so it is asked instead, with dry runs, what it would accept.
@@ -253,7 +253,7 @@ impl<'a> Executor<'a> {
                 (Action::Changed, overlay(&step.decision, self.planner.last_of(step.object), &step.live))
             }
             // With no version: an object whose status moves meanwhile must not escape the check.
-            Intent::Update => match self.apply(step.object, body, "", Commit::DryRun, &mut notes).await {
+            Intent::Update => match self.apply(step.object, body, None, Commit::DryRun, &mut notes).await {
                 Err(Problem::Api(refusal)) if refusal.outcome() == Outcome::InvalidFields => {
                     match self.detour(&self.read_again(step).await?, &refusal).await? {
                         Detour::Update { result, .. } => (Action::Changed, result),

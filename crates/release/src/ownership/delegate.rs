@@ -1,5 +1,6 @@
 //! The fields that the cluster is meant to fill in.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Deciding;
@@ -63,6 +64,8 @@ impl Deciding<'_> {
             let is_held = self.managers.other_holder(&path).is_some();
             let is_the_clusters = match wanted {
                 _ if self.owner_of(&path) == Some(FieldOwner::Git) => false,
+                // One that is live and has only expired does no harm there, and removing it would be a change.
+                Some(wanted) if live == Some(wanted) && !is_held && is_usable(wanted, Timestamp::MIN) => false,
                 Some(wanted) if !is_usable(wanted, now) => true,
                 Some(wanted) => is_held && live != Some(wanted) && (self.case.last.is_none() || last == Some(wanted)),
                 // A CA that git gave and now drops goes; any other was injected.

@@ -70,6 +70,18 @@ async fn a_custom_resources_map_can_be_emptied() -> Result<()> {
     Ok(())
 }
 
+/// CRDs and their objects refuse an update whose version is empty, where the built-in kinds take it for no version.
+#[tokio::test]
+async fn custom_kinds_that_change_hands_unchanged_pass_the_dry_run() -> Result<()> {
+    let (crd, widget, rig) = (crd(ANY_SPEC), widget("w", "size: 1"), Rig::new().await?);
+    rig.helm(4, "install app CHART", &[&crd]).await?;
+    let both = [&*crd, &widget];
+    sandbox::eventually("widgets are served", || rig.helm(4, "upgrade app CHART", &both)).await?;
+    let previews = rig.open().await?.preview(Some(&rig.render(&[&crd, &widget])), &rig.run).await?;
+    assert_eq!(Vec::from_iter(previews.iter().map(|it| it.change.action.to_string())), ["unchanged"; 2]);
+    rig.deploy(&[&crd, &widget]).await.map(drop)
+}
+
 #[tokio::test]
 async fn a_key_dropped_from_string_data_goes() -> Result<()> {
     let secret = |data: &str| object("v1", "Secret", "s", &format!("stringData: {{{data}}}"));

@@ -34,7 +34,8 @@ pub(super) async fn an_old_error_is_not_blamed_on_the_fix(fleet: &mut Fleet) -> 
 pub(super) async fn drift_is_corrected_and_absence_removes_nothing(fleet: &mut Fleet) -> Result<()> {
     let namespace = fleet.namespace.clone();
     let objects = stream(&[definition("example.com"), gadget("example.com", "one"), claim("data")]);
-    fleet.world.repo.commit_files(&[("data/objects.yaml", &objects)])?;
+    let options = format!("defaultNamespace: {namespace}");
+    fleet.world.repo.commit_files(&[("data/fleet.yaml", &options), ("data/objects.yaml", &objects)])?;
     fleet.follow("data", "data", json!({ "matchLabels": { "site": "far" } })).await?;
     fleet.world.condition([DEPLOYMENT, &fleet.home, "data-data"], ["Deployed", "True", ""]).await?;
     let precious = [

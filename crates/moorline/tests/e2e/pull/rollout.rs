@@ -13,6 +13,7 @@ impl Fleet {
     /// Commits a chart whose image is `version`, and which shows that beside each cluster's site.
     pub(super) fn commit(&self, version: &str, more: &Value) -> Result<String> {
         let mut options = json!({
+            "defaultNamespace": self.namespace,
             "helm": { "values": { "value": format!(r#"{version}-${{ get .ClusterLabels "site" | default "hub" }}"#) } },
             "correctDrift": { "enabled": true },
             "downstreamResources": [{ "kind": "Secret", "name": "shared" }],
@@ -50,8 +51,7 @@ impl Fleet {
     }
 
     pub(super) async fn follow(&self, name: &str, path: &str, selector: Value) -> Result<()> {
-        let targets = json!([{ "clusterSelector": selector }]);
-        let spec = json!({ "paths": [path], "targets": targets, "targetNamespace": self.namespace });
+        let spec = json!({ "paths": [path], "targets": [{ "clusterSelector": selector }] });
         self.world.follow(LOCAL, name, spec).await
     }
 }
