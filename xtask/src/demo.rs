@@ -27,7 +27,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let built = crate::cargo::command().args(["build", "--package", "moorline"]).status()?;
+    // With the whole workspace's features, so that what was built for this program is not built again.
+    let built = crate::cargo::command().args(["build", "--workspace", "--bin", "moorline"]).status()?;
     ensure!(built.success(), "the build failed");
     let binary = std::env::current_exe()?.with_file_name("moorline");
     tokio::runtime::Runtime::new()?.block_on(async {
@@ -116,10 +117,10 @@ impl Demo {
     async fn inject(&self) -> Result<Value> {
         heading("3. A controller replaces the CRD's CA");
         say("   The chart ships a placeholder, as MetalLB 0.14 does. The demo plays its controller.");
-        let placeholder = self.crd().await?;
+        ensure!(self.crd().await?.pointer(CA).is_none(), "the placeholder was written");
         self.sandbox.inject_ca("CustomResourceDefinition", CRD, "balancer-controller", Ca::new()?.pem()).await?;
         let injected = self.crd().await?;
-        say(format_args!("   caBundle: {} (from git) → {} (real)", fingerprint(&placeholder), fingerprint(&injected)));
+        say(format_args!("   caBundle: none (the placeholder was left out) → {} (real)", fingerprint(&injected)));
         say("   From here Helm 4 fails every upgrade with a conflict, and forcing it puts the placeholder back.");
         Ok(injected)
     }

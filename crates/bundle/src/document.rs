@@ -41,6 +41,21 @@ impl Document {
         }
     }
 
+    /// A warning if there is a second YAML document, for a file of which only the first is read.
+    pub(crate) fn unread_document(&self) -> Option<Problem> {
+        let message = "only the first YAML document of this file is read; remove the `---` above this one";
+        Some(Problem::suspect(message).in_file(&self.file).at_line(self.parse_all().ok()?.get(1)?.0))
+    }
+
+    /// A warning for each key that a map has twice.
+    pub(crate) fn repeated_keys(&self) -> impl Iterator<Item = Problem> {
+        yaml::duplicate_keys(&self.text).into_iter().map(|(key, position)| {
+            let hint = if key == "kind" && position.column == 1 { "; is a `---` missing?" } else { "" };
+            let message = format!("`{key}` is given twice, and only the last counts{hint}");
+            Problem::suspect(message).in_file(&self.file).at_line(position.line)
+        })
+    }
+
     /// A warning if a no-break space stands where YAML needs a plain one, as in text pasted from a web page.
     pub(crate) fn odd_space(&self) -> Option<Problem> {
         let is_odd = |line: &str| {

@@ -13,10 +13,16 @@ use crate::{Bundle, Files, Problem, names};
 /// The resources of one of Fleet's kinds in `text`, lists included. Others are passed over.
 pub fn read_resources<T: DeserializeOwned>(kind: &str, text: &str) -> Result<Vec<T>, Problem> {
     let mut resources = Vec::new();
-    for (line, document) in (Document { file: String::new(), text: text.to_owned() }).parse_all()? {
+    let file = Document { file: String::new(), text: text.to_owned() };
+    if let Some((_, position)) = yaml::duplicate_keys(text).into_iter().find(|(key, _)| key == "kind") {
+        return Err(Problem::invalid("`kind` is given twice; is a `---` missing?").at_line(position.line));
+    }
+    for (line, document) in file.parse_all()? {
         for object in flatten(document) {
             let api_version = object["apiVersion"].as_str().unwrap_or(api::GROUP);
-            if object["kind"] == kind && api_version.split('/').next() == Some(api::GROUP) {
+            if object["kind"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(kind))
+                && api_version.split('/').next() == Some(api::GROUP)
+            {
                 let subject = format!("{kind} {}", object["metadata"]["name"].as_str().unwrap_or("without a name"));
                 let invalid = |error| Problem::invalid(error).about(subject).at_line(line);
                 resources.push(serde_json::from_value(object).map_err(invalid)?);

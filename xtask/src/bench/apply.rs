@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use sandbox::{Run, Sandbox, Scratch, Tools, User};
 use serde_json::{Value, json};
 
-use super::process::Usage;
+use super::process::{Usage, apart};
 
 const OBJECTS: usize = 300;
 /// As many requests at once as moorline sends.
@@ -135,9 +135,7 @@ async fn perform(
     for (work, samples) in work.iter().zip(samples) {
         let user = sandbox.user("bench").await?;
         let mut command = command(tool, &user, chart, &namespace, &work.values)?;
-        let (usage, succeeded) = tokio::task::block_in_place(|| Usage::of(command.env("HOME", home.path())))?;
-        ensure!(succeeded, "{} failed: {command:?}", work.name);
-        samples.usage.push(usage);
+        samples.usage.push(tokio::task::block_in_place(|| Usage::told_by(command.env("HOME", home.path())))?);
         samples.writes = samples.writes.max(user.writes().await?.len());
     }
     Ok(())
@@ -150,11 +148,11 @@ fn command(tool: Tool, user: &User, chart: &Path, namespace: &str, values: &Valu
         Tool::Moorline(binary) => {
             let helm = json!({"chart": "./chart", "releaseName": "rel", "values": values});
             fs::write(repo.join("fleet.yaml"), json!({"defaultNamespace": namespace, "helm": helm}).to_string())?;
-            command = Command::new(binary);
+            command = apart(binary)?;
             command.args(["deploy", "--name", namespace]).arg(repo);
         }
         Tool::Helm => {
-            command = Command::new(Tools::get()?.path("helm"));
+            command = apart(&Tools::get()?.path("helm"))?;
             command
                 .args(["upgrade", "--install", "rel", "-n", namespace, "--set-json", &values.to_string()])
                 .arg(chart);

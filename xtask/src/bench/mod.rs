@@ -26,6 +26,8 @@ enum Benchmark {
     Apply(apply::Args),
     /// Run a hub and its agents at scale, beside a bare client and Fleet
     Fleet(fleet::Args),
+    #[command(hide = true)]
+    Measure { arguments: Vec<String> },
     /// Preview a change for a fleet, beside Helm for each cluster
     Preview(preview::Args),
     /// Render charts beside Helm
@@ -39,6 +41,7 @@ pub(crate) fn run(args: Args) -> Result<()> {
     match args.benchmark {
         Benchmark::Apply(args) => apply::run(&args, &binary),
         Benchmark::Fleet(args) => fleet::run(args, binary),
+        Benchmark::Measure { arguments } => process::tell(&binary, &arguments),
         Benchmark::Preview(args) => preview::run(args, &binary),
         Benchmark::Render(args) => render::run(args, binary),
         Benchmark::Status(args) => status::run(args, binary),

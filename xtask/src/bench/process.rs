@@ -1,5 +1,6 @@
 //! Measures whole processes.
 
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -31,6 +32,14 @@ impl Usage {
         Ok((usage, ended.status.success()))
     }
 
+    /// As [`Self::of`], for a command made by [`apart`]. It must succeed.
+    pub(super) fn told_by(command: &mut Command) -> Result<Self> {
+        let output = command.stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), "{command:?} failed");
+        let [wall_ms, cpu_ms, peak_mib] = serde_json::from_slice(&output.stdout)?;
+        Ok(Self { wall_ms, cpu_ms, peak_mib })
+    }
+
     /// The median of each figure.
     pub(super) fn median(samples: &[Self]) -> Self {
         let of = |figure: fn(&Self) -> f64| median(samples.iter().map(figure).collect());
@@ -49,6 +58,21 @@ impl Usage {
             peak_mib: self.peak_mib / other.peak_mib,
         }
     }
+}
+
+/// A command that has a fresh, small process run and measure `program`. Linux counts a parent's memory in its child's peak.
+pub(super) fn apart(program: &Path) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["bench", "measure", "--binary"]).arg(program).arg("--");
+    Ok(command)
+}
+
+/// The other end of [`apart`].
+pub(super) fn tell(program: &Path, arguments: &[String]) -> Result<()> {
+    let (Usage { wall_ms, cpu_ms, peak_mib }, succeeded) = Usage::of(Command::new(program).args(arguments))?;
+    println!("{:?}", [wall_ms, cpu_ms, peak_mib]);
+    ensure!(succeeded, "it failed");
+    Ok(())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

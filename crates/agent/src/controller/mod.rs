@@ -10,10 +10,11 @@ mod copies;
 mod inputs;
 mod pass;
 mod report;
+mod turns;
 mod worker;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ use health::Watches;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use release::Cluster;
-use tokio::sync::{OnceCell, watch};
+use tokio::sync::{Mutex, OnceCell, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -31,6 +32,8 @@ use tracing::Instrument;
 
 use self::board::Board;
 pub(crate) use self::caretaker::Charge;
+use self::turns::Turns;
+use crate::pipeline::InheritedNames;
 use crate::{Destination, Error};
 
 /// After this many seconds the hub ends a watch, which is how one that has gone silent is noticed.
@@ -63,6 +66,9 @@ struct Shared {
     /// For what revisions are made from besides their files: in the cluster, and on the hub.
     cluster_inputs: Watches,
     hub_inputs: Watches,
+    turns: Turns,
+    /// By namespace, with when their reading began.
+    names: Mutex<HashMap<String, (Instant, Arc<InheritedNames>)>>,
 }
 
 impl Shared {
@@ -73,6 +79,16 @@ impl Shared {
             "" => self.destination.user_for("", true).await?,
             account => self.destination.user_named(account),
         })
+    }
+
+    /// The inherited names of a namespace as they were at some time after `since`, which one reading can give to many.
+    async fn names(&self, namespace: &str, since: Instant) -> Result<Arc<InheritedNames>, Error> {
+        let mut known = self.names.lock().await;
+        if let Some((_, names)) = known.get(namespace).filter(|(read, _)| *read >= since) {
+            return Ok(names.clone());
+        }
+        let (read, names) = (Instant::now(), InheritedNames::read(self.destination.cluster(), namespace).await?);
+        Ok(known.entry(namespace.into()).insert_entry((read, Arc::new(names))).get().1.clone())
     }
 }
 
@@ -97,6 +113,8 @@ pub(crate) async fn serve_with(
         destination,
         board: watch::Sender::default(),
         census: OnceCell::new(),
+        turns: Turns::default(),
+        names: Mutex::default(),
     });
     let (relief, remembered) = (stop.child_token(), charges.borrow().clone());
     let tasks = remembered.into_iter().map(|charge| caretaker::run(shared.clone(), charge, relief.clone())).collect();

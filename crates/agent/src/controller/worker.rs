@@ -46,6 +46,7 @@ pub(super) async fn run(shared: Arc<Shared>, inbox: Inbox, stop: CancellationTok
         inbox,
         stop,
         memory,
+        ordered: Instant::now(),
         cluster_inputs: Inputs::default(),
         hub_inputs: Inputs::default(),
         tracker: None,
@@ -66,6 +67,8 @@ struct Worker {
     inbox: Inbox,
     stop: CancellationToken,
     memory: Memory,
+    /// When the current goal arrived.
+    ordered: Instant,
     cluster_inputs: Inputs,
     hub_inputs: Inputs,
     tracker: Option<Tracker>,
@@ -95,12 +98,12 @@ struct Standing {
 impl Worker {
     async fn serve(mut self) {
         let (stop, mut last) = (self.stop.clone(), None::<Standing>);
-        while !stop.is_cancelled() {
+        while let Some(turn) = stop.run_until_cancelled(self.desk.shared.turns.take()).await {
             let latest = self.inbox.borrow_and_update().clone();
             let previous = std::mem::replace(&mut self.desk.deployment, latest);
             if goal(&previous) != goal(&self.desk.deployment) {
                 self.retries.reset();
-                last = None;
+                (last, self.ordered) = (None, Instant::now());
                 if self.desk.status.borrow().conditions.failing(Condition::DEPLOYED).is_some() {
                     self.desk.tell_progress("");
                 }
@@ -108,8 +111,10 @@ impl Worker {
             stop.run_until_cancelled(self.refresh_inputs()).await;
             let epoch = self.desk.shared.board.borrow().epoch;
             let last_error = last.as_ref().and_then(|last| last.result.as_ref().err());
-            let Some(result) = self.attempt(last_error).await else { continue };
-            last = stop.run_until_cancelled(self.conclude(result, epoch)).await;
+            // Boxed, so that a worker at rest takes no room for them.
+            let Some(result) = Box::pin(self.attempt(last_error)).await else { continue };
+            last = stop.run_until_cancelled(Box::pin(self.conclude(result, epoch))).await;
+            drop(turn);
             if let Some(standing) = &last {
                 stop.run_until_cancelled(self.rest(standing)).await;
             }
@@ -156,8 +161,8 @@ impl Worker {
             ..Run::default()
         };
         let (originals, holds_objects) = (&self.hub_inputs.seen, !self.desk.sight.held.is_empty());
-        let mut pass =
-            pin!(Pass { shared, deployment, memory: &mut self.memory, originals, correct, holds_objects, run }.run());
+        let (memory, ordered) = (&mut self.memory, self.ordered);
+        let mut pass = pin!(Pass { shared, deployment, memory, ordered, originals, correct, holds_objects, run }.run());
         loop {
             let slow_step = async {
                 sleep(SLOW).await;

@@ -133,7 +133,8 @@ impl Members {
             && context.cluster == repository.cluster.name
             && context.namespace == repository.namespace;
         let is_wanted = self.sound.iter().any(|member| member.desired.release_id() == *id)
-            || self.broken.iter().any(|(name, _)| *name == context.bundle);
+            || self.broken.iter().any(|(name, _)| *name == context.bundle)
+            || repository.scan.emptied.contains(&context.bundle);
         // A bundle that is still there, with another release, has moved out of this one.
         let has_gone = match self.sound.iter().find(|member| member.name() == context.bundle) {
             Some(member) => !member.paused,

@@ -249,6 +249,7 @@ impl<'a> Side<'a> {
         let mut settings = json!(options);
         settings["dependsOn"] = json!(bundle.spec.depends_on);
         settings["paused"] = json!(bundle.spec.paused);
+        settings["rolloutStrategy"] = json!(bundle.spec.rollout_strategy);
         settings["moorline"] = json!(extensions);
         settings
     }

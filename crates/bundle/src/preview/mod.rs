@@ -114,7 +114,7 @@ pub fn preview(
         let [before, after] = [base, head].map(|scan| scan.bundles.iter().find(|scanned| scanned.name == name));
         match (before, after.map(|scanned| &scanned.result)) {
             (_, Some(Err(problem))) => preview.errors.push(notice(name, problem)),
-            (_, None) if !head.is_complete() => {}
+            (_, None) if !head.has_dropped(name) => {}
             (Some(Scanned { result: Ok(old), .. }), Some(Ok(new)))
                 if old.spec == new.spec && old.files == new.files => {}
             (before, after) => {

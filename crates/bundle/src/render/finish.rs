@@ -46,7 +46,9 @@ impl Draft {
             let name = [object.text("/metadata/name"), object.text("/metadata/generateName")].concat();
             match (object.text("/apiVersion"), object.text("/kind")) {
                 ("", _) | (_, "") => Err(invalid("an object needs `apiVersion` and `kind`".to_owned())),
-                (_, kind) if name.is_empty() => Err(invalid(format!("this {kind} needs `metadata.name`, as text"))),
+                (_, kind) if name.is_empty() => {
+                    Err(invalid(format!("this {kind} needs `metadata.name`, as text: quote one such as `y` or `1`")))
+                }
                 _ => Ok(object),
             }
         };

@@ -84,7 +84,7 @@ fn keep_manifests(files: &mut FileMap) {
 /// The objects in one file, each with its line.
 fn objects(document: &Document, warnings: &mut Vec<Problem>) -> Result<Vec<(usize, Value)>, Problem> {
     let mut objects = Vec::new();
-    warnings.extend(document.odd_space());
+    warnings.extend(document.odd_space().into_iter().chain(document.repeated_keys()));
     for (line, value) in document.parse_all()? {
         let here = |problem: Problem| problem.in_file(&document.file).at_line(line);
         let lacks = |object: &Value, key: &str| object[key].as_str().is_none_or(str::is_empty);

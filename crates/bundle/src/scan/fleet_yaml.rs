@@ -109,12 +109,5 @@ fn warn(document: &Document, file: &FleetYaml, warnings: &mut Vec<Problem>) {
         let message = "imageScans is not supported: images are not scanned, and nothing is written to git";
         warnings.push(document.locate(&["imageScans"], Problem::suspect(message)));
     }
-    for (key, position) in yaml::duplicate_keys(&document.text) {
-        let message = format!("`{key}` is given twice, and only the last counts");
-        warnings.push(Problem::suspect(message).in_file(&document.file).at_line(position.line));
-    }
-    if let Some(&(line, _)) = document.parse_all().unwrap_or_default().get(1) {
-        let message = "only the first YAML document of this file is read; remove the `---` above this one";
-        warnings.push(Problem::suspect(message).in_file(&document.file).at_line(line));
-    }
+    warnings.extend(document.repeated_keys().chain(document.unread_document()));
 }

@@ -8,7 +8,7 @@ mod ignore;
 mod shape;
 mod spec;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use api::{BundlePath, BundleSpec, ClusterMatch, CorrectDrift, StringMap, Target};
 use futures::StreamExt;
@@ -89,6 +89,8 @@ pub struct Scan {
     pub warnings: Vec<Problem>,
     /// Why the list of bundles cannot be trusted.
     pub errors: Vec<Problem>,
+    /// The bundles that are still there and have no files. What they once deployed stays.
+    pub emptied: BTreeSet<String>,
     /// An entry of `paths` matched no directory, which may be a slip.
     has_unmatched_path: bool,
 }
@@ -109,9 +111,14 @@ pub struct Scanned {
 }
 
 impl Scan {
-    /// Whether a bundle that is not listed is surely gone. If not, nothing may be removed.
+    /// Whether the list of bundles can be trusted. If not, nothing may be removed.
     pub fn is_complete(&self) -> bool {
         self.errors.is_empty() && !self.has_unmatched_path && !self.bundles.iter().any(|scanned| scanned.name_is_unsure)
+    }
+
+    /// Whether the repository surely has this bundle no more.
+    pub fn has_dropped(&self, name: &str) -> bool {
+        self.is_complete() && !self.emptied.contains(name) && !self.bundles.iter().any(|scanned| scanned.name == name)
     }
 
     /// The bundles that are not broken.
@@ -159,7 +166,8 @@ pub async fn scan(tree: &Tree, settings: &Settings, sources: &Sources, credentia
     let mut by_name = BTreeMap::<String, Scanned>::new();
     for mut scanned in found {
         if scanned.result.as_ref().is_ok_and(|bundle| bundle.files == Files::default()) {
-            let message = "this bundle has no files, so it is skipped";
+            let message = "this bundle has no files, so it is skipped; what it deployed stays until this file is gone";
+            scan.emptied.insert(scanned.name);
             scan.warnings.append(&mut scanned.warnings);
             scan.warnings
                 .extend(scanned.result.map(|bundle| Problem::suspect(message).in_file(bundle.origin.fleet_yaml.file)));

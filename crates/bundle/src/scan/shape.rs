@@ -97,9 +97,19 @@ impl Walk<'_> {
                 .map(|(key, value)| Ok((key.clone(), self.member(&key, value, entry)?)))
                 .collect();
         };
+        // A part that is left out of such a rule matches anything, so a slip would let more data be deleted.
+        let allows_deletion = matches!(&self.keys[..], [top, list, _] if is(top, "moorline") && is(list, "prune"));
         let mut conformed = Values::new();
         for (key, value) in fields {
-            let Some((name, schema)) = known.iter().find(|(name, _)| name.eq_ignore_ascii_case(&key)) else {
+            let found = known.iter().find(|(name, _)| is(name, &key));
+            if allows_deletion && (found.is_none() || value.is_null() || value == "") {
+                let flaw =
+                    if found.is_none() { "is not one of apiVersion, kind, namespace and name" } else { "is empty" };
+                let problem =
+                    Problem::invalid(format!("`{key}` {flaw}, which would widen this rule of `moorline.prune`"));
+                return Err(self.document.locate(&[&self.keys[..], &[key]].concat(), problem));
+            }
+            let Some((name, schema)) = found else {
                 self.warn(&key, Problem::suspect(unknown(&key, &self.keys, known)));
                 continue;
             };
@@ -118,6 +128,10 @@ impl Walk<'_> {
     fn misfit(&self, expected: &str) -> Problem {
         self.document.locate(&self.keys, Problem::invalid(format!("`{}` must be {expected}", self.keys.join("."))))
     }
+}
+
+fn is(key: &str, name: &str) -> bool {
+    key.eq_ignore_ascii_case(name)
 }
 
 /// The words that an enumeration allows; none for any other type.

@@ -102,6 +102,7 @@ fn read_all_values(
             read_values(helm, Some(index), tree, origin)?;
         }
     }
+    warnings.extend(origin.values_files.iter().filter_map(Document::unread_document));
     Ok(())
 }
 

@@ -28,6 +28,17 @@ fn misspelt_and_misplaced_keys_get_a_hint() {
 }
 
 #[test]
+fn a_missing_or_stray_document_marker_is_found() {
+    let joined = format!("{CONFIG_MAP}kind: Secret\n");
+    assert_problems(&lint(&[("a.yaml", &joined)]).warnings, &[("a.yaml:4", "is a `---` missing?")]);
+    assert!(bundle::read_resources::<api::Cluster>("Cluster", &joined).is_err());
+
+    let fleet_yaml = "helm: {chart: ., valuesFiles: [more.yaml]}";
+    let files = [("fleet.yaml", fleet_yaml), ("Chart.yaml", CHART), ("more.yaml", "a: 1\n---\nb: 2\n")];
+    assert_problems(&lint(&files).warnings, &[("more.yaml:3", "only the first YAML document")]);
+}
+
+#[test]
 fn customizations_that_can_never_match_are_found() {
     let entries = "targetCustomizations:
 - {name: none}

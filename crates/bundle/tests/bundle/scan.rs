@@ -26,6 +26,23 @@ fn a_bundle_whose_name_cannot_be_read_is_not_taken_for_gone() {
 }
 
 #[test]
+fn a_bundle_that_loses_its_files_is_not_taken_for_gone() {
+    let ignored = [("a/fleet.yaml", ""), ("a/.fleetignore", "*.yaml"), ("a/a.yaml", CONFIG_MAP)];
+    let scan = scan(&[&ignored[..], &[("b/fleet.yaml", ""), ("b/a.yaml", CONFIG_MAP)]].concat());
+    assert_problems(scan.all_warnings(), &[("a/fleet.yaml", "what it deployed stays")]);
+    assert_eq!(["repo-a", "repo-b", "repo-c"].map(|name| scan.has_dropped(name)), [false, false, true]);
+}
+
+#[test]
+fn a_slip_never_widens_a_rule_that_deletes_data() {
+    for (part, flaw) in [("nmae: cache", "is not one of"), ("name: ", "is empty"), ("name: ''", "is empty")] {
+        let fleet_yaml = format!("moorline:\n  prune:\n  - kind: PersistentVolumeClaim\n    {part}\n");
+        let scan = scan(&[("fleet.yaml", &fleet_yaml), ("a.yaml", CONFIG_MAP)]);
+        assert_problems(scan.all_errors(), &[("fleet.yaml:4", flaw)]);
+    }
+}
+
+#[test]
 fn a_slip_in_paths_removes_nothing() {
     let files = tree(&[("apps/a.yaml", CONFIG_MAP), ("infra/a.yaml", CONFIG_MAP)]);
     let scan = |paths: &[&str]| {

@@ -36,7 +36,7 @@ pub enum SetError {
     #[error("a list that starts with `{{` must end with `}}`")]
     UnclosedList,
     /// A value is not JSON.
-    #[error("invalid JSON: {0}")]
+    #[error("invalid JSON")]
     Json(#[from] serde_json::Error),
     /// A file named as a value could not be read.
     #[error("cannot read {0}: {1}")]

@@ -1,6 +1,6 @@
 //! GitRepos and HelmOps: what each last gave, and how far the work on it has come.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use api::{Condition, GitRepo, HelmOp, ObjectMeta, SourceStatus, Time};
@@ -124,6 +124,8 @@ pub(crate) struct Scan {
     pub(crate) bundles: BTreeMap<String, Arc<Definition>>,
     /// A bundle that is not listed is surely gone.
     pub(crate) complete: bool,
+    /// The bundles that have lost all their files, and stay as they are stored.
+    pub(crate) emptied: BTreeSet<String>,
     pub(crate) errors: String,
     /// When to scan the same inputs again, because something could not be fetched, and how often that was tried.
     pub(crate) retry: Option<(Timestamp, u32)>,
@@ -183,7 +185,10 @@ impl SourceEntry {
     /// Whether a whole scan of the current spec found no such bundle.
     pub(super) fn has_dropped(&self, name: &str) -> bool {
         let is_final = |scan: &&Arc<Scan>| scan.complete && scan.generation == self.object.generation();
-        self.scan.as_ref().filter(is_final).is_some_and(|scan| !scan.bundles.contains_key(name))
+        self.scan
+            .as_ref()
+            .filter(is_final)
+            .is_some_and(|scan| !scan.bundles.contains_key(name) && !scan.emptied.contains(name))
     }
 }
 

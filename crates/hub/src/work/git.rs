@@ -89,6 +89,7 @@ async fn scan(
 fn findings(scan: bundle::Scan, inherited: &StringMap, origin: &str) -> Findings {
     let mut found = Findings {
         complete: scan.is_complete(),
+        emptied: scan.emptied.clone(),
         errors: scan.all_errors().map(ToString::to_string).collect(),
         warnings: scan.all_warnings().map(ToString::to_string).collect(),
         ..Findings::default()

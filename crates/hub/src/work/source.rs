@@ -1,6 +1,6 @@
 //! What a pass over a GitRepo and over a HelmOp have in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,6 +43,7 @@ pub(super) struct Findings {
     pub(super) bundles: BTreeMap<String, Arc<Definition>>,
     /// Every bundle is among `bundles`.
     pub(super) complete: bool,
+    pub(super) emptied: BTreeSet<String>,
     pub(super) errors: Vec<String>,
     pub(super) warnings: Vec<String>,
     /// Something could not be fetched; true if the reason may pass soon.
@@ -186,6 +187,7 @@ impl<'a> Job<'a> {
             generation: self.object.generation(),
             bundles: found.bundles,
             complete,
+            emptied: found.emptied,
             errors: join(&found.errors),
             retry: retry.map(|wait| (after(Timestamp::now(), wait), tries)),
         };

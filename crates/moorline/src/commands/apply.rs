@@ -122,7 +122,7 @@ struct Overrides {
     #[arg(long)]
     correct_drift_force: bool,
 
-    /// Keep the record of a failed correction
+    /// Set correctDrift.keepFailHistory, for Fleet's agents; a correction by moorline makes no revision
     #[arg(long)]
     correct_drift_keep_fail_history: bool,
 }
@@ -209,13 +209,10 @@ impl Args {
         let bundles: Api<api::Bundle> = Api::namespaced(hub, &self.namespace);
         let writes: Vec<_> = scan.sound_bundles().map(|bundle| self.write(&bundles, bundle)).collect();
         futures::stream::iter(writes).buffered(self.bundle_creation_max_concurrency.max(1)).try_collect::<()>().await?;
-        if !scan.is_complete() {
-            return Ok(());
-        }
         for known in bundles.list_metadata(&ListParams::default().labels(labels::REPO_NAME)).await?.items {
             let name = known.metadata.name.as_deref().unwrap_or_default();
             let is_ours = labels::get(&known.metadata, labels::REPO_NAME) == self.name && !is_derived(&known.metadata);
-            if is_ours && !scan.bundles.iter().any(|scanned| scanned.name == name) {
+            if is_ours && scan.has_dropped(name) {
                 bundles
                     .delete(name, &DeleteParams::default())
                     .await

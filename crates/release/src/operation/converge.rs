@@ -128,6 +128,9 @@ impl Release {
 
     /// Brings the older records in line with the newest, and keeps as many as the policy says.
     pub(super) async fn tidy_history(&self, head: &Record, head_status: Status, keep: usize) -> Result<(), Error> {
+        if self.records.is_empty() {
+            return Ok(());
+        }
         let older: Vec<_> = self.records.iter().filter(|record| record.revision() != head.revision()).collect();
         let is_deployed = head_status == Status::Deployed;
         // The last good revision is what a rollback needs, however many have failed since.

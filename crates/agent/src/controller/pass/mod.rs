@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::board::{Board, Owner, goal};
 use super::{Shared, census, copies};
 use crate::error::UNREACHABLE;
-use crate::pipeline::{Content, Decision, Desired, InheritedNames, from_hub};
+use crate::pipeline::{Content, Decision, Desired, from_hub};
 use crate::{Context, Error};
 
 /// How an attempt ended, if not in an error.
@@ -40,14 +40,14 @@ pub(super) struct Memory {
     pub(super) releases: BTreeSet<ReleaseId>,
     /// Kept so that drift is corrected while the hub is away.
     values: Option<(String, api::Values)>,
-    /// Those of the namespace that the bundle was last deployed to.
-    names: Option<(String, InheritedNames)>,
 }
 
 pub(super) struct Pass<'a> {
     pub(super) shared: &'a Shared,
     pub(super) deployment: &'a BundleDeployment,
     pub(super) memory: &'a mut Memory,
+    /// When its goal arrived. What the cluster was like before then says nothing.
+    pub(super) ordered: Instant,
     /// The `downstreamResources`, as the hub has them.
     pub(super) originals: &'a BTreeMap<Target, Seen>,
     /// Restore what has drifted, even if the revision is deployed.
@@ -164,12 +164,7 @@ impl Pass<'_> {
         let mut desired = Desired { context, options, digest, content };
         let id = desired.release_id();
         if desired.may_inherit_name() && !memory.releases.contains(&id) {
-            let names = match memory.names.take() {
-                Some((namespace, names)) if namespace == id.namespace => names,
-                _ => InheritedNames::read(self.shared.destination.cluster(), &id.namespace).await?,
-            };
-            desired.inherit_name(&names);
-            memory.names = Some((id.namespace, names));
+            desired.inherit_name(&*self.shared.names(&id.namespace, self.ordered).await?);
         }
         Ok(desired)
     }
