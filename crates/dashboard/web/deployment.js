@@ -76,7 +76,7 @@ function why({ causes, warnings }) {
     "why",
     "Why",
     null,
-    told.length ? told : note("Every object is ready, and is as git has it."),
+    told.length ? told : note("Every object is ready, and is as this revision has it."),
     warnings.map(note),
   );
 }

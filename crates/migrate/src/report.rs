@@ -86,7 +86,10 @@ impl Finding {
     pub(crate) fn of(bundle: &str, cluster: &str, takeover: Takeover) -> Self {
         let Takeover { release, head, stored, rendered, objects, mut warnings } = takeover;
         for change in objects.iter().map(|preview| &preview.change) {
-            let notable = change.notes.iter().filter(|note| matches!(note, Note::Delegated(_) | Note::Warning(_)));
+            let notable = change
+                .notes
+                .iter()
+                .filter(|note| matches!(note, Note::Delegated(_) | Note::Unknown(_) | Note::Warning(_)));
             warnings.extend(notable.map(|note| format!("{}: {note}", change.key)));
         }
         let is_refused = objects.iter().any(|preview| matches!(preview.change.action, Action::Failed(_)));

@@ -68,8 +68,10 @@ impl Screen {
     }
 
     fn changed(&self, bundle: &str, change: &Change) {
-        let (warnings, remarks): (Vec<_>, Vec<_>) =
-            change.notes.iter().partition(|note| matches!(note, Note::Warning(_) | Note::Contested(_)));
+        let (warnings, remarks): (Vec<_>, Vec<_>) = change
+            .notes
+            .iter()
+            .partition(|note| matches!(note, Note::Unknown(_) | Note::Warning(_) | Note::Contested(_)));
         // A failure is told once, with the error that ends the run.
         if !matches!(change.action, Action::Unchanged | Action::Failed(_)) {
             self.print(&format!("{bundle}: {}", change_line(change, &remarks)));

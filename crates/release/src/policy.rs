@@ -1,6 +1,6 @@
 //! What a release's author has asked for, beyond its objects.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use globset::Glob;
@@ -39,6 +39,9 @@ pub struct Policy {
     pub delete_namespace: bool,
     /// Objects that may be deleted without approval.
     pub prune: Vec<Selector>,
+    /// The names of objects that git still has, in a file that is left out for a mistake. They are held, not deleted.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out: BTreeSet<String>,
     /// Fields given to git or to the cluster. The last matching rule wins.
     pub fields: Vec<FieldRule>,
     /// Objects whose absence is not drift.

@@ -102,6 +102,8 @@ pub enum HoldReason {
     OwnsClaim,
     /// It might own a claim, and claims cannot be listed.
     MayOwnClaim,
+    /// Git still has it, in a file that is left out for a mistake.
+    LeftOut,
     /// It is a CRD or a Namespace that objects which are to stay still need. Not even an approval deletes it.
     InUse,
 }
@@ -114,6 +116,7 @@ impl fmt::Display for HoldReason {
             Self::Storage => "it holds data",
             Self::OwnsClaim => "deleting it deletes a PersistentVolumeClaim",
             Self::MayOwnClaim => "it may own a PersistentVolumeClaim, and this account cannot check",
+            Self::LeftOut => "its file is left out, for a document in it has no `kind`",
             Self::InUse => "objects that are to stay still need it",
         })
     }
@@ -134,6 +137,8 @@ pub enum Note {
     Restored(Field),
     /// The object existed, unmanaged or as part of the named release.
     Adopted(Option<ReleaseId>),
+    /// The kind has no field with this path, so it was left out.
+    Unknown(String),
     /// Something the author should know.
     Warning(String),
 }
@@ -148,6 +153,7 @@ impl fmt::Display for Note {
             Self::Restored(field) => write!(f, "restored {}, changed{}", field.path, field.attribution()),
             Self::Adopted(Some(release)) => write!(f, "adopted from release {release}"),
             Self::Adopted(None) => f.write_str("adopted"),
+            Self::Unknown(path) => write!(f, "the unknown field {path} is left out"),
             Self::Warning(warning) => f.write_str(warning),
         }
     }

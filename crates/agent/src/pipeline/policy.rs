@@ -112,6 +112,7 @@ mod tests {
             ..Selector::default()
         };
         let expected = Policy {
+            left_out: Default::default(),
             create_namespace: false,
             namespace_labels: [("a".into(), "b".into())].into(),
             namespace_annotations: [("c".into(), "d".into())].into(),

@@ -219,10 +219,14 @@ impl Survey {
         let scan_is_complete = repository.scan.is_complete() && !repository.scan.bundles.is_empty();
         let names = members.sound.iter().map(Member::name).chain(members.broken.iter().map(|(name, _)| &**name));
         let mut claims = Claims { unknown: names.map(String::from).collect(), scan_is_complete, ..Claims::default() };
+        // A paused bundle takes nothing over, so what has moved into it stays where it is.
+        let paused = members.sound.iter().zip(&decisions).filter(|(member, _)| member.paused);
+        let awaited: BTreeSet<_> = paused.flat_map(|(_, decision)| decision).flat_map(|it| &it.claims).collect();
         let mut dropped = Vec::new();
         for installed in installed {
             // After a doubtful scan nothing counts as dropped, so nothing of it may be taken either.
-            let is_dropped = members.has_dropped(repository, installed.id(), &installed.context);
+            let is_dropped = members.has_dropped(repository, installed.id(), &installed.context)
+                && !installed.release.wanted().iter().any(|key| awaited.contains(key));
             let wanted = if is_dropped && scan_is_complete { BTreeSet::new() } else { installed.release.wanted() };
             Arc::make_mut(&mut claims.by_release).insert(installed.id().clone(), wanted);
             dropped.extend(is_dropped.then_some(installed));

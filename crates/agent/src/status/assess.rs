@@ -30,6 +30,7 @@ impl Subject {
         });
         let held = release.held().into_iter();
         let head = release.head();
+        warnings.extend(head.as_ref().filter(|head| head.status == Status::Deployed).and_then(departure_from_git));
         let blank = BundleStatus {
             name: context.bundle,
             namespace: release.id().namespace.clone(),
@@ -84,7 +85,7 @@ impl Subject {
                 Note::Drifted(field) => status.drifted.push(field.into()),
                 Note::Contested(field) => status.contested.push(field.into()),
                 Note::Delegated(field) => status.delegated.push(field.into()),
-                Note::Taken(_) | Note::Restored(_) | Note::Adopted(_) | Note::Warning(_) => {}
+                Note::Taken(_) | Note::Restored(_) | Note::Adopted(_) | Note::Unknown(_) | Note::Warning(_) => {}
             }
         }
         status
@@ -110,6 +111,14 @@ impl Subject {
         };
         add_up(BundleStatus { objects, ..self.blank.clone() }, unapplied, unready)
     }
+}
+
+fn departure_from_git(head: &Revision) -> Option<String> {
+    let origin = match head.rolled_back_to {
+        Some(earlier) => format!("is a rollback to revision {earlier}"),
+        None => head.context.is_null().then(|| "was written by another tool".to_owned())?,
+    };
+    Some(format!("revision {} {origin}, so it may differ from git", head.number))
 }
 
 /// Takes the first state that holds, as Fleet does, and lists every cause.

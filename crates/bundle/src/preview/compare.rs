@@ -289,7 +289,11 @@ impl Drafts<'_> {
         if let [Some((old, _)), new] = &self.sides {
             let Side { version, options } = new.as_ref().map_or(*old, |(new, _)| new);
             for item in before.into_values() {
-                let change = item.dropped(options, &version.extensions, new.is_none());
+                let mut change = item.dropped(options, &version.extensions, new.is_none());
+                let is_left_out = new.as_ref().is_some_and(|(_, draft)| draft.left_out.contains(&item.name.name));
+                if is_left_out && change.action == Action::Delete {
+                    change.action = Action::Hold;
+                }
                 outline.push(item.source.clone());
                 delta.gone.push((item, change));
             }

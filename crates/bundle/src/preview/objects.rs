@@ -131,7 +131,7 @@ impl Item {
         let is_released = match self.name.kind.as_str() {
             kinds::CRD => options.delete_crd_resources,
             "Namespace" => options.delete_namespace && self.name.name == options.release_namespace(),
-            _ => false,
+            _ => bundle_is_removed && options.delete_namespace && self.name.namespace == options.release_namespace(),
         };
         self.change(if self.is_permanent || (bundle_is_removed && options.keep_resources) {
             Action::Keep

@@ -155,6 +155,7 @@ pub(super) fn finish(prepared: &Prepared, draft: Draft, options: &Options, facts
         hooks,
         crds,
         default_keep,
+        left_out: draft.left_out,
         notes: draft.notes,
         values: draft.values,
         warnings,

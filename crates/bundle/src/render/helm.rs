@@ -47,7 +47,7 @@ pub(super) fn render(
     let crds = output.crds.into_iter().map(|document| Piece { is_crd_file: true, ..piece(document) });
     let hooks = output.hooks.into_iter().map(|hook| hook.document);
     let pieces = crds.chain(output.documents.into_iter().chain(hooks).map(piece)).collect();
-    Ok(Draft { pieces, chart_home: home, notes: output.notes, values, warnings, chart })
+    Ok(Draft { pieces, chart_home: home, notes: output.notes, values, warnings, left_out: Default::default(), chart })
 }
 
 /// Helm names a file from the chart's name on. This gives its path in the repository instead, if it has one.

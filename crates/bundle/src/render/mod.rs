@@ -68,6 +68,8 @@ pub struct Rendered {
     pub crds: Vec<chart::Document>,
     /// The names of the CRDs that got Helm's keep policy from us, and not from their author.
     pub default_keep: BTreeSet<String>,
+    /// The names of the objects in raw files that are left out for a document with no `kind`.
+    pub left_out: BTreeSet<String>,
     /// The chart's notes.
     pub notes: String,
     /// Every layer of values above the chart's own.
@@ -116,6 +118,7 @@ pub(crate) struct Draft {
     notes: String,
     values: Value,
     pub(crate) warnings: Vec<Problem>,
+    pub(crate) left_out: BTreeSet<String>,
     chart: Arc<Chart>,
 }
 

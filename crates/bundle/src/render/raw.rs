@@ -1,5 +1,6 @@
 //! Bundles of plain YAML files, and their overlays.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use api::Options;
@@ -20,6 +21,7 @@ const PATCH_MARK: &str = "_patch.";
 pub(super) struct Manifests {
     pieces: Vec<Piece>,
     warnings: Vec<Problem>,
+    left_out: BTreeSet<String>,
     chart: Arc<chart::Chart>,
 }
 
@@ -33,13 +35,14 @@ impl Manifests {
         templates.insert(CHART_YAML.to_owned(), yaml::to_string(&metadata).into());
         let chart =
             files::load_chart(&templates, "").map_err(|error| chart_problem(&error, Some(&prepared.origin.dir)))?;
-        Ok(Self { pieces, warnings: Vec::new(), chart: Arc::new(chart) })
+        Ok(Self { pieces, warnings: Vec::new(), left_out: BTreeSet::new(), chart: Arc::new(chart) })
     }
 
     pub(super) fn draft(&self, prepared: &Prepared, options: &Options, facts: &Facts) -> Result<Draft, Problem> {
         let mut draft = helm::render(prepared, self.chart.clone(), Some(prepared.origin.dir.clone()), options, facts)?;
         draft.pieces.extend_from_slice(&self.pieces);
         draft.warnings.extend_from_slice(&self.warnings);
+        draft.left_out.clone_from(&self.left_out);
         Ok(draft)
     }
 }
@@ -52,7 +55,7 @@ pub(super) fn read(prepared: &Prepared, overlays: &[String]) -> Result<Manifests
     }
     keep_manifests(&mut files);
     let templates = files.extract_if(.., |name, _| name.starts_with(TEMPLATES)).collect();
-    let mut pieces = Vec::new();
+    let (mut pieces, mut left_out) = (Vec::new(), BTreeSet::new());
     for (name, content) in &files {
         let mut document = Document::decode(&prepared.file_name(name), content)?;
         // Kubernetes' tools read a manifest by lines, so block text ends in a line break even if the file does not.
@@ -61,9 +64,14 @@ pub(super) fn read(prepared: &Prepared, overlays: &[String]) -> Result<Manifests
         }
         let source = path::child(&prepared.name, name);
         let piece = |(line, object)| Piece { line: Some(line), ..Piece::new(source.clone(), yaml::to_string(&object)) };
-        pieces.extend(objects(&document, &mut warnings)?.into_iter().map(piece));
+        let found = objects(&document, &mut warnings)?;
+        if found.is_empty() {
+            let all = document.parse_all()?.into_iter().flat_map(|(_, value)| flatten(value));
+            left_out.extend(all.filter_map(|object| object["metadata"]["name"].as_str().map(String::from)));
+        }
+        pieces.extend(found.into_iter().map(piece));
     }
-    Ok(Manifests { warnings, ..Manifests::new(prepared, pieces, templates)? })
+    Ok(Manifests { warnings, left_out, ..Manifests::new(prepared, pieces, templates)? })
 }
 
 /// Drops overlays, nested bundles and charts, and files that are not YAML or JSON.

@@ -73,7 +73,7 @@ fn story(status: &BundleStatus, alike: &[&BundleStatus]) -> String {
         text += &format!("The same holds on {}.\n", names.join(", "));
     }
     if state == State::Ready && status.causes.is_empty() {
-        text += "Every object is ready, and is as git has it.\n";
+        text += "Every object is ready, and is as this revision has it.\n";
     }
     text.extend(status.causes.iter().map(cause));
     let notes = status.objects.iter().flat_map(|object| object.delegations()).chain(status.warnings.iter().cloned());

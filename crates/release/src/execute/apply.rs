@@ -58,7 +58,7 @@ impl Executor<'_> {
             }
         };
         let unknown = schema.map(|schema| schema.conform(body)).unwrap_or_default();
-        notes.extend(unknown.iter().map(|path| Note::Warning(format!("the unknown field {path} is left out"))));
+        notes.extend(unknown.iter().map(|path| Note::Unknown(path.to_string())));
         Ok(!unknown.is_empty())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Executor, Ledger};
 use crate::backoff::Backoff;
 use crate::cluster::{Address, Dependents, Outcome};
-use crate::kinds::CRD;
+use crate::kinds::{CRD, is_built_in};
 use crate::object::Fields;
 use crate::plan::{Fate, Leftover, Tier};
 use crate::record::Standing;
@@ -52,10 +52,13 @@ impl Executor<'_> {
 
     pub(crate) fn settle(&self, leftover: &Leftover, fate: &Fate, ledger: &mut Ledger) {
         let key = &leftover.entry.key;
-        if fate.is_final() {
-            ledger.inventory.remove(key);
-        } else if let (Fate::Hold(reason), Some(entry)) = (fate, ledger.inventory.get_mut(key)) {
-            entry.standing = Standing::Held(*reason);
+        match (fate, ledger.inventory.get_mut(key)) {
+            (Fate::Hold(reason), Some(entry)) => entry.standing = Standing::Held(*reason),
+            (Fate::Keep, Some(entry)) if !key.namespace.is_empty() || !is_built_in(&key.group) => {
+                entry.standing = Standing::Kept;
+            }
+            _ if fate.is_final() => ledger.inventory.remove(key),
+            _ => {}
         }
         if let Some(action) = fate.action() {
             self.record(Change::new(key, action), ledger);

@@ -68,7 +68,7 @@ fn has_exactly(namespace: &Value, manager: &str, map: &str, entries: &BTreeMap<S
         && entries.iter().all(|(key, value)| namespace["metadata"][map][key] == **value)
 }
 
-/// Deletes the namespace of a removed release, unless it is Kubernetes' own or something in it is to stay.
+/// Deletes the namespace of a removed release if that was planned, and no other release has moved in since.
 pub(crate) async fn delete_namespace(cluster: &Cluster, planner: &Planner) -> Result<Option<Change>, Error> {
     let name = &planner.release.namespace;
     let (key, at) = (ObjectKey::of_namespace(name), Resource::stable(NAMESPACE).at("", name));
@@ -77,7 +77,7 @@ pub(crate) async fn delete_namespace(cluster: &Cluster, planner: &Planner) -> Re
         return Ok(None);
     };
     let is_shared = Store::find(cluster, name, "").await?.iter().any(|release| *release != planner.release);
-    if is_shared || !planner.may_delete_release_namespace(&live) {
+    if is_shared || planner.facts.doomed_home.is_none() {
         return Ok(Some(Change::new(&key, Action::Kept)));
     }
     cluster.delete(&at, &live, Dependents::Delete).await.map_err(failed)?;

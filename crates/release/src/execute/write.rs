@@ -9,7 +9,7 @@ use super::Executor;
 use super::apply::ONLY_IF_ABSENT;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Commit, Dependents, Outcome};
-use crate::kinds::{SERVICE, STATEFUL_SET};
+use crate::kinds::{SERVICE, STATEFUL_SET, is_built_in};
 use crate::object::{Fields, differ_in_content};
 use crate::ownership::{Contests, overlay, server_changes};
 use crate::plan::{Intent, Step};
@@ -91,7 +91,7 @@ impl<'a> Executor<'a> {
     async fn attempt(&self, step: &Step<'a>, before: &Value) -> Result<Option<Written>, Problem> {
         let key = &step.object.key;
         let mut notes = step.decision.notes.clone();
-        let (action, applied) = match &step.intent {
+        let (action, mut applied) = match &step.intent {
             Intent::Read => return Ok(None),
             Intent::Refuse(problem) => return Err(problem.clone()),
             Intent::CreateOnceGone => {
@@ -118,6 +118,12 @@ impl<'a> Executor<'a> {
                 (action, Some(applied(step, &stored)))
             }
         };
+        // Another release's CRD may yet gain the field, so its absence counts as drift, which the next repair mends.
+        let has_foreign_schema =
+            !is_built_in(&key.group) && !self.plan.steps.iter().any(|other| other.object.defines(key));
+        if has_foreign_schema && notes.iter().any(|note| matches!(note, Note::Unknown(_))) {
+            applied.iter_mut().for_each(|applied| applied.accepted.clear());
+        }
         let change = Change { key: key.clone(), action, notes };
         Ok(Some(Written { change, applied, contests: step.decision.contests.clone() }))
     }

@@ -86,6 +86,10 @@ impl Release {
         let mut payload = self.whole(target).await?.restore(target);
         payload.hooks = payload.hooks.iter().map(Hook::not_yet_run).collect();
         let mut state = target.state.clone().unwrap_or_else(|| self.inherited_state());
+        // What may be deleted was last said in the newest revision, and going back does not unsay it.
+        let (policy, newest) = (&mut state.policy, self.inherited_state().policy);
+        (policy.keep_resources, policy.delete_crds) = (newest.keep_resources, newest.delete_crds);
+        (policy.delete_namespace, policy.prune) = (newest.delete_namespace, newest.prune);
         state.operation = Operation::Rollback { to: target.revision() };
         // A chart's `crds/` never go back: objects may have been written in the newer schema.
         let crds = self.store.attachment(head).await?.unwrap_or_default().crds;

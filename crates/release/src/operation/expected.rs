@@ -66,7 +66,7 @@ impl Expected {
             // A contest counts once a repair has recorded it, so until then it calls for one.
             Note::Contested(field) | Note::Restored(field) | Note::Taken(field) => Some(Note::Drifted(field)),
             Note::Delegated(field) => Some(Note::Delegated(field)),
-            Note::Drifted(_) | Note::Adopted(_) | Note::Warning(_) => None,
+            Note::Drifted(_) | Note::Adopted(_) | Note::Unknown(_) | Note::Warning(_) => None,
         });
         Inspection::Present(notes.collect())
     }

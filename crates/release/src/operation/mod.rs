@@ -19,7 +19,7 @@ pub use self::foreign::Stored;
 pub use self::preview::Preview;
 use crate::manifest::{Origin, Parsed};
 use crate::object::Fields;
-use crate::record::{Inventory, OURS, Record, Standing, State, Store, wait_until_free};
+use crate::record::{Inventory, OURS, Operation, Record, Standing, State, Store, wait_until_free};
 use crate::survey::Survey;
 use crate::{Cluster, Error, Held, ObjectKey, ReleaseId, Rendered, Run, Status};
 
@@ -46,6 +46,8 @@ pub struct Revision {
     pub app_version: String,
     /// What it was or, if it failed, why.
     pub description: String,
+    /// The revision whose manifest it brought back, if it is a rollback of ours.
+    pub rolled_back_to: Option<u32>,
     /// [`Rendered::context`]; `Null` for a revision that another tool wrote.
     pub context: Value,
 }
@@ -60,6 +62,10 @@ impl From<&Record> for Revision {
             chart: format!("{}-{}", chart.text("/name"), chart.text("/version")),
             app_version: chart.text("/appVersion").into(),
             description: record.helm.info.description.clone(),
+            rolled_back_to: match record.state.as_ref().map(|state| state.operation) {
+                Some(Operation::Rollback { to }) => Some(to),
+                _ => None,
+            },
             context: record.state.as_ref().map(|state| state.context.clone()).unwrap_or_default(),
         }
     }
@@ -110,8 +116,7 @@ impl Release {
     pub fn is_upgrade(&self) -> bool {
         let since_removal = self.records.iter().rev().take_while(|record| !record.status().is_removed());
         since_removal.into_iter().any(|record| {
-            record.status().was_deployed()
-                || record.state.as_ref().is_some_and(|it| it.operation != crate::record::Operation::Install)
+            record.status().was_deployed() || record.state.as_ref().is_some_and(|it| it.operation != Operation::Install)
         })
     }
 

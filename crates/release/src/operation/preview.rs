@@ -8,7 +8,7 @@ use crate::execute::{Executor, Rehearsal, failure};
 use crate::kinds::{CRD, SECRET};
 use crate::object::Fields;
 use crate::plan::{Fate, Intent, Planner, Purpose, Step};
-use crate::{Action, Change, Error, Rendered, Run};
+use crate::{Action, Change, Error, ObjectKey, Rendered, Run};
 
 /// One object before and after, without what only the server sets, and with a Secret's values masked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +52,10 @@ impl Release {
             let before = matches!(leftover.fate, Fate::Delete).then(|| leftover.live.clone());
             Some(Preview::new(change, before, None))
         }));
+        let home = ObjectKey::of_namespace(&planner.release.namespace);
+        if let Some(live) = planner.facts.doomed_home.clone().filter(|_| planner.state.inventory.get(&home).is_none()) {
+            previews.push(Preview::new(Change::new(&home, Action::Deleted), Some(live), None));
+        }
         Ok(previews)
     }
 }

@@ -78,7 +78,7 @@ impl Release {
 
 impl Attempt<'_> {
     async fn delete(&mut self, has_hooks: bool) -> Result<(), Error> {
-        let Executor { cluster, planner, plan, run } = self.executor;
+        let Executor { cluster, planner, plan, .. } = self.executor;
         if has_hooks {
             self.run_hooks(Event::PreDelete).await?;
         }
@@ -90,12 +90,7 @@ impl Attempt<'_> {
             self.run_hooks(Event::PostDelete).await?;
         }
         self.executor.dispose(&last, &mut self.ledger).await?;
-        let policy = &planner.state.policy;
-        if planner.purpose == Purpose::Removal
-            && policy.delete_namespace
-            && !policy.keep_resources
-            && !run.postpone_deletes
-        {
+        if planner.asks_to_delete_its_namespace() {
             self.ledger.changes.extend(delete_namespace(cluster, planner).await?);
         }
         Ok(())
@@ -123,7 +118,7 @@ impl Attempt<'_> {
                     self.record.helm.info.description = "Uninstalled; held objects wait for approval".into();
                 }
                 let is_done = self.record.status() == Status::Uninstalled;
-                let has_held = self.ledger.inventory.entries().next().is_some();
+                let has_held = self.ledger.inventory.entries().any(|entry| entry.standing != Standing::Kept);
                 if is_done {
                     self.delete_records(has_held).await?;
                 }

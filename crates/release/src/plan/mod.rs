@@ -49,6 +49,8 @@ pub(crate) struct Facts {
     pub(crate) owners: BTreeMap<ReleaseId, BTreeSet<ObjectKey>>,
     /// The UIDs whose deletion would cascade to a claim; `None` if claims cannot be listed.
     pub(crate) claim_owners: Option<BTreeSet<String>>,
+    /// The release's namespace, if a removal takes it along.
+    pub(crate) doomed_home: Option<Value>,
     pub(crate) now: Timestamp,
 }
 

@@ -7,7 +7,7 @@ use crate::cluster::ApiError;
 use crate::kinds::{self, CLAIM, CRD, NAMESPACE, STATEFUL_SET, VOLUME};
 use crate::manifest::defines;
 use crate::object::Fields;
-use crate::record::{Entry, Keep};
+use crate::record::{Entry, Keep, Standing};
 use crate::{Action, HoldReason, ObjectKey, ReleaseId};
 
 /// An object of the inventory that is no longer wanted.
@@ -23,7 +23,7 @@ pub(crate) enum Fate {
     Gone,
     Delete,
     Hold(HoldReason),
-    /// It stays, and is forgotten.
+    /// It stays for good.
     Keep,
     /// It carries another release's marks now.
     Taken(ReleaseId),
@@ -47,7 +47,7 @@ impl Fate {
         })
     }
 
-    /// Whether the inventory is done with the object once this fate is met.
+    /// Whether nothing is left to do about the object once this fate is met.
     pub(crate) fn is_final(&self) -> bool {
         matches!(self, Self::Gone | Self::Delete | Self::Keep | Self::Taken(_))
     }
@@ -80,7 +80,8 @@ impl Planner {
     pub(super) fn leftovers(&self) -> Vec<Leftover<'_>> {
         let is_concerned = |entry: &&Entry| match &self.purpose {
             Purpose::Approval(approved) => approved.contains(&entry.key),
-            _ => !self.manifest.objects.contains_key(&entry.key),
+            _ if self.manifest.objects.contains_key(&entry.key) => false,
+            _ => entry.standing != Standing::Kept || self.reading(entry).is_ok_and(Value::is_null),
         };
         let leftover = |entry| match self.reading(entry) {
             Ok(live) => Leftover { entry, live, fate: self.fate(entry, live) },
@@ -126,6 +127,7 @@ impl Planner {
             return Some(Fate::Promised(heir.clone()));
         }
         let is_kept = match entry.keep {
+            _ if entry.standing == Standing::Kept => true,
             Keep::Always => true,
             Keep::IfAnnotated => has_keep_policy(live),
             Keep::UntilApproved => false,
@@ -139,7 +141,8 @@ impl Planner {
         let deletes_its_claims = key.type_name() == STATEFUL_SET
             && live.text("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
             && !live.items("/spec/volumeClaimTemplates").is_empty();
-        holds_data(key).or(match &self.facts.claim_owners {
+        let is_left_out = self.purpose != Purpose::Removal && self.state.policy.left_out.contains(&key.name);
+        holds_data(key).or(is_left_out.then_some(HoldReason::LeftOut)).or(match &self.facts.claim_owners {
             _ if deletes_its_claims => Some(HoldReason::OwnsClaim),
             Some(owners) => owners.contains(live.text("/metadata/uid")).then_some(HoldReason::OwnsClaim),
             None => (!kinds::is_built_in(&key.group)).then_some(HoldReason::MayOwnClaim),
@@ -152,6 +155,20 @@ impl Planner {
             || policy.may_prune(key)
             || (policy.delete_crds && key.type_name() == CRD)
             || (policy.delete_namespace && key.type_name() == NAMESPACE)
+            || self.goes_with_its_namespace(key)
+    }
+
+    /// It would be untrue to call such an object held.
+    fn goes_with_its_namespace(&self, key: &ObjectKey) -> bool {
+        let home = ObjectKey::of_namespace(&key.namespace);
+        let is_deleted = |entry| self.reading(entry).is_ok_and(|live| matches!(self.fate(entry, live), Fate::Delete));
+        let dropped = self.state.inventory.get(&home).filter(|_| !self.manifest.objects.contains_key(&home));
+        (self.facts.doomed_home.is_some() && key.namespace == self.release.namespace) || dropped.is_some_and(is_deleted)
+    }
+
+    pub(crate) fn asks_to_delete_its_namespace(&self) -> bool {
+        let policy = &self.state.policy;
+        self.purpose == Purpose::Removal && policy.delete_namespace && !policy.keep_resources && !self.postpone_deletes
     }
 
     /// Whether a removal takes the release's namespace along, which need not be in the inventory.
@@ -172,7 +189,9 @@ impl Planner {
         }
         let stays = |entry: &&Entry| {
             let reprieve = self.reading(entry).ok().and_then(|live| self.reprieve(entry, live));
-            matches!(reprieve, Some(Fate::Keep | Fate::Taken(_) | Fate::Promised(_)))
+            let is_passed_over = matches!(&self.purpose, Purpose::Approval(approved) if !approved.contains(&entry.key))
+                && matches!(entry.standing, Standing::Held(_));
+            reprieve.map_or(is_passed_over, |fate| !matches!(fate, Fate::Gone))
         };
         let is_approval = matches!(self.purpose, Purpose::Approval(_));
         let wanted = self.manifest.objects.keys().chain(self.state.inventory.wanted().filter(|_| is_approval));

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use super::{Planner, Purpose};
-use crate::kinds::SERVICE;
+use crate::cluster::MANAGER;
+use crate::kinds::{NAMESPACE, SERVICE};
 use crate::manifest::{Object, Origin};
 use crate::object::Fields;
 use crate::ownership::{Case, Contests, Decision, decide};
@@ -148,6 +149,7 @@ impl Planner {
             }
             Some(owner) => Title::Adopted(Some(owner)),
             None if object.key == ObjectKey::of_namespace(&self.release.namespace) => Title::Ours,
+            None if object.key.type_name() == NAMESPACE && was_made_for_a_release(live) => Title::Adopted(None),
             // Fleet's upgrades always adopt, and repositories rely on it.
             None if takes || !self.is_install() => Title::Adopted(None),
             None => Title::Theirs(Problem::Unmanaged),
@@ -159,6 +161,11 @@ impl Planner {
         let wanted = self.claims.get(owner).or(self.facts.owners.get(owner));
         *owner != self.release && wanted.is_none_or(|wanted| wanted.contains(key))
     }
+}
+
+/// Whether we created this namespace for another release, as when that got ahead of the one that defines it.
+fn was_made_for_a_release(namespace: &Value) -> bool {
+    namespace.items("/metadata/managedFields").iter().any(|entry| entry["manager"] == MANAGER)
 }
 
 /// Whether a note is about the owner's marks, which an adoption changes as a matter of course.

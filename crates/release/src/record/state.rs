@@ -121,6 +121,8 @@ pub(crate) enum Standing {
     /// No longer wanted, and not yet deleted or handed over.
     Dropped,
     Held(HoldReason),
+    /// It stays for good. It is remembered so that its Namespace or its CRD does not take it along.
+    Kept,
 }
 
 /// Whether an object outlives the release's use for it.
@@ -170,7 +172,7 @@ impl Inventory {
     pub(crate) fn held(&self) -> impl Iterator<Item = (&ObjectKey, HoldReason)> {
         self.entries().filter_map(|entry| match entry.standing {
             Standing::Held(reason) => Some((&entry.key, reason)),
-            Standing::Wanted | Standing::Dropped => None,
+            Standing::Wanted | Standing::Dropped | Standing::Kept => None,
         })
     }
 }

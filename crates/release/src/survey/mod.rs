@@ -15,7 +15,7 @@ use crate::kinds::{self, AUTOSCALER};
 use crate::manifest::{Manifest, Parsed};
 use crate::object::Fields;
 use crate::plan::{Facts, Planner, Purpose};
-use crate::record::{Entry, Inventory, Record, State, Store};
+use crate::record::{Entry, Inventory, Record, Standing, State, Store};
 use crate::{Error, ObjectKey, ReleaseId, Run};
 
 /// What an operation sets out from.
@@ -54,7 +54,19 @@ impl Survey<'_> {
         planner.facts.live = self.read_objects(&planner.manifest, &planner.state.inventory).await?;
         planner.facts.owners = self.owners(&planner).await?;
         planner.facts.claim_owners = claims::owners(&self.store.cluster, &planner).await?;
+        if planner.asks_to_delete_its_namespace() {
+            planner.facts.doomed_home = self.doomed_home(&planner).await?;
+        }
         Ok(planner)
+    }
+
+    /// The release's namespace, unless it is Kubernetes' own or something in it is to stay.
+    async fn doomed_home(&self, planner: &Planner) -> Result<Option<serde_json::Value>, Error> {
+        let (cluster, name) = (&self.store.cluster, &planner.release.namespace);
+        let live = cluster.get(&Resource::stable(kinds::NAMESPACE).at("", name)).await;
+        let live = live.map_err(|cause| cluster.failed_to("read the release's namespace", cause))?;
+        let is_shared = Store::find(cluster, name, "").await?.iter().any(|release| *release != planner.release);
+        Ok(live.filter(|live| !is_shared && planner.may_delete_release_namespace(live)))
     }
 
     /// The cached discovery, unless it lacks a kind that may have been registered since.
@@ -102,7 +114,8 @@ impl Survey<'_> {
         }
         let is_the_releases = |autoscaler: &&serde_json::Value| {
             let (namespace, name) = (autoscaler.text("/metadata/namespace"), autoscaler.text("/metadata/name"));
-            planner.state.inventory.get(&ObjectKey::new(AUTOSCALER.0, AUTOSCALER.1, namespace, name)).is_some()
+            let entry = planner.state.inventory.get(&ObjectKey::new(AUTOSCALER.0, AUTOSCALER.1, namespace, name));
+            entry.is_some_and(|entry| entry.standing != Standing::Kept)
         };
         let wanted = objects.filter(|object| object.key.type_name() == AUTOSCALER).map(|object| &object.body);
         let targets = autoscalers.iter().filter(|it| !is_the_releases(it)).chain(wanted).map(|autoscaler| {

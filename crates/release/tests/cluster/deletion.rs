@@ -156,9 +156,50 @@ async fn delete_namespace_takes_the_namespace_along_unless_another_release_lives
     first.deploy(&[&config("one", "")]).await?;
     second.deploy(&[&config("two", ""), &claim("data")]).await?;
     assert_eq!(action(&first.remove().await?, "Namespace"), &Action::Kept);
-    assert_eq!(action(&second.remove().await?, "Namespace"), &Action::Deleted);
+    let foreseen = second.open().await?.preview_removal(&second.run).await?;
+    assert_eq!(Vec::from_iter(foreseen.into_iter().map(|it| it.change.action)), vec![Action::Deleted; 3]);
+    let report = second.remove().await?;
+    assert_eq!([action(&report, "Namespace"), action(&report, CLAIM)], [&Action::Deleted; 2]);
     assert!(!first.has("Namespace", "NS").await? && second.history().await?.is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_namespace_or_crd_never_takes_along_what_is_kept_or_was_not_approved() -> Result<()> {
+    const KEEP: &str = "annotations: {helm.sh/resource-policy: keep}";
+    let (rig, home) = (Rig::new().await?, object("v1", "Namespace", "NS", ""));
+    rig.deploy(&[&home, &claim("data"), &crd(ANY_SPEC), &widget(&format!("w, {KEEP}"), "")]).await?;
+    rig.deploy(&[&home, &claim("data"), &crd(ANY_SPEC)]).await?;
+    rig.assert_settled().await?;
+    rig.remove().await?;
+    assert_eq!(action(&approve(&rig, CRD).await?, CRD), &Action::Held(HoldReason::InUse));
+    rig.kubectl("delete widgets.NS.test w", "").await?;
+    assert_eq!(action(&approve(&rig, CRD).await?, CRD), &Action::Deleted);
+
+    assert_eq!(action(&approve(&rig, "Namespace").await?, "Namespace"), &Action::Held(HoldReason::InUse));
+    approve(&rig, CLAIM).await?;
+    assert_eq!(action(&approve(&rig, "Namespace").await?, "Namespace"), &Action::Deleted);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_rollback_keeps_the_newest_word_on_what_may_be_deleted() -> Result<()> {
+    let mut rig = Rig::new().await?;
+    rig.deploy(&[&config("c", "k: one")]).await?;
+    rig.policy.keep_resources = true;
+    rig.deploy(&[&config("c", "k: two")]).await?;
+    rig.open().await?.rollback(None, &rig.run).await?;
+    assert_eq!(rig.open().await?.head().and_then(|head| head.rolled_back_to), Some(1));
+    assert_eq!(action(&rig.remove().await?, "ConfigMap"), &Action::Kept);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_namespace_that_was_made_for_one_release_is_adopted_by_the_one_that_defines_it() -> Result<()> {
+    let (definer, mut tenant) = (Rig::new().await?, Rig::new().await?);
+    (tenant.ns, tenant.policy.create_namespace) = (definer.fill("NS-shared"), true);
+    tenant.deploy(&[&config("c", "")]).await?;
+    definer.deploy(&[&object("v1", "Namespace", "NS-shared", "")]).await.map(drop)
 }
 
 #[tokio::test]

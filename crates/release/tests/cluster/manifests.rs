@@ -70,6 +70,22 @@ async fn a_custom_resources_map_can_be_emptied() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_field_that_another_releases_crd_gains_later_is_written_then() -> Result<()> {
+    let user = Rig::new().await?;
+    let (definer, size) = (user.sibling("definer"), "size: {type: integer}");
+    definer.deploy(&[&crd(&format!("type: object, properties: {{{size}}}"))]).await?;
+    let instance = widget("w", "size: 1, tier: gold");
+    sandbox::eventually("it is deployed", || async { Ok(user.try_deploy(&[&instance]).await?) }).await?;
+    definer.deploy(&[&crd(&format!("type: object, properties: {{{size}, tier: {{type: string}}}}"))]).await?;
+    sandbox::eventually("a repair writes the field", || async {
+        user.open().await?.repair(&user.run).await?;
+        anyhow::ensure!(user.get(WIDGETS, "w").await?["spec"]["tier"] == "gold");
+        Ok(())
+    })
+    .await
+}
+
 /// CRDs and their objects refuse an update whose version is empty, where the built-in kinds take it for no version.
 #[tokio::test]
 async fn custom_kinds_that_change_hands_unchanged_pass_the_dry_run() -> Result<()> {

@@ -53,6 +53,26 @@ async fn a_renamed_bundle_keeps_its_objects() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_slip_that_hides_objects_deletes_none() -> Result<()> {
+    let site = Site::new().await?;
+    for dir in ["typo", "ignored", "renamed"] {
+        site.bundle(dir, "", &[config_map(dir, "1")])?;
+    }
+    site.repo.write("typo/more.yaml", config_map("more", "1").to_string())?;
+    site.deploy(&[]).await?.success()?;
+
+    site.bundle("typo", "", &[config_map("typo", "1"), json!({ "apiVersion": "v1", "knd": "ConfigMap" })])?;
+    site.repo.write("ignored/.fleetignore", "*.yaml")?;
+    site.repo.remove("renamed")?;
+    site.bundle("paused", "paused: true", &[config_map("renamed", "1")])?;
+    assert_has(&site.deploy(&[]).await?.success()?.stderr, &["its file is left out", "what it deployed stays"]);
+    for dir in ["typo", "ignored", "renamed"] {
+        assert!(site.has("ConfigMap", dir).await? && !site.revisions(&site.name(dir)).await?.is_empty(), "{dir}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn only_what_this_run_can_see_to_be_dropped_is_removed() -> Result<()> {
     let site = Site::new().await?;
     for dir in ["apps/a", "apps/b", "infra/c"] {
