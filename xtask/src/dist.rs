@@ -121,7 +121,7 @@ async fn check(archive: &Path, name: &str) -> Result<()> {
         command.env("KUBECONFIG", sandbox.kubeconfig()).current_dir(&prefix).args(arguments).run().await
     };
     eprint!("{}", moorline(&["deploy", "share/doc/moorline/examples/harbour", "--wait"]).await?);
-    let chart = moorline(&["template", "hub", "share/moorline/chart"]).await?;
+    let chart = moorline(&["template", "hub", "share/moorline/chart", "--set", "image=moorline"]).await?;
     ensure!(chart.contains("kind: Deployment"), "the chart has no Deployment");
     let page = fs::read_to_string(prefix.join("share/man/man1/moorline-deploy.1"))?;
     ensure!(page.contains(r"\-\-wait"), "the man page of deploy lacks its flags");

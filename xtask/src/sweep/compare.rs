@@ -48,12 +48,17 @@ pub(super) fn releases(
     differences
 }
 
-/// Fleet's marks, and a placeholder CA that is left for the cluster to fill in.
+/// Fleet's marks, the last line break that it drops, and a placeholder CA that is left for the cluster to fill in.
 fn is_deliberate(object: &Value, field: &str, helm: Option<&Value>, ours: Option<&Value>) -> bool {
     let is_fleets_mark = field.contains("/objectset.rio.cattle.io/")
         || (object["kind"] == "CustomResourceDefinition" && field == "/metadata/annotations/helm.sh/resource-policy");
     let is_placeholder = field.ends_with("/caBundle") && helm.is_some_and(|it| it == "Cg==");
-    (is_fleets_mark && helm.is_none()) || (is_placeholder && ours.is_none())
+    let bytes = |value: Option<&Value>| match value? {
+        data if object["kind"] == "Secret" => Some(serde_json::from_value::<api::ByteString>(data.clone()).ok()?.0),
+        text => Some(text.as_str()?.into()),
+    };
+    let lacks_line_break = bytes(helm).zip(bytes(ours)).is_some_and(|(helm, ours)| helm == [&ours[..], b"\n"].concat());
+    (is_fleets_mark && helm.is_none()) || (is_placeholder && ours.is_none()) || lacks_line_break
 }
 
 /// The fields in which two renders of one chart differ.

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use bundle::{Findings, ProblemKind};
+use bundle::{Bundle, Findings, Problem, ProblemKind};
 
 use super::render::KubernetesArgs;
 use crate::output::{self, ATTENTION, BAD, FAINT, Format};
@@ -25,12 +25,19 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let capabilities = args.kubernetes.capabilities()?;
     let scan = args.repo.scan_at(args.repo.revision.as_deref(), args.repo.settings()?).await?.scan;
-    let findings = bundle::lint(&scan, &capabilities);
+    let mut findings = bundle::lint(&scan, &capabilities);
+    findings.errors.extend(scan.sound_bundles().filter_map(broken_health_rule));
     match args.output {
         Format::Json => output::json(&findings)?,
         Format::Text => output::styled(&text(&findings, scan.bundles.len()))?,
     }
     Ok(if findings.is_clean() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn broken_health_rule(bundle: &Bundle) -> Option<Problem> {
+    let rules = agent::status::rule_set(&bundle.spec.options, &bundle.files.extensions().ok()?);
+    let message = format!("bundle {}: {}", bundle.name, health::Rules::new(&rules).err()?);
+    Some(Problem { file: String::new(), line: None, kind: ProblemKind::Invalid, message })
 }
 
 fn text(findings: &Findings, bundles: usize) -> String {

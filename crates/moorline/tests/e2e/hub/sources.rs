@@ -103,8 +103,12 @@ async fn helm_ops_and_hand_written_bundles() -> Result<()> {
     publish(&charts, "2.0.0")?;
     shows(&world.sandbox, "default", "moving", "1.1.0").await?;
     for (name, version) in [("moving", "1.1.0"), ("pinned", "1.0.0")] {
-        let op = world.condition(["helmops.fleet.cattle.io", LOCAL, name], ["Ready", "True", ""]).await?;
-        assert_eq!(op["status"]["version"], version);
+        eventually(&format!("{name} is ready at {version}"), || async {
+            let op = world.condition(["helmops.fleet.cattle.io", LOCAL, name], ["Ready", "True", ""]).await?;
+            ensure!(op["status"]["version"] == version, "{}", op["status"]);
+            Ok(())
+        })
+        .await?;
     }
     let helm = json!({ "repo": charts.url(), "chart": "app", "version": "1.0.0" });
     let ahead = json!([{ "clusterName": "local", "helm": { "version": "3.0.0" } }]);

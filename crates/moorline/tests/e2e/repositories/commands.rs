@@ -66,6 +66,14 @@ async fn render_prints_one_clusters_objects_from_a_directory_or_a_url() -> Resul
 }
 
 #[tokio::test]
+async fn lint_compiles_the_health_rules() -> Result<()> {
+    let repo = repository()?;
+    repo.write("web/fleet.yaml", "moorline: {health: [{kind: Widget, ready: 'self.a = ('}]}")?;
+    assert!(offline(&repo, "lint .").await?.failure()?.stdout.contains("moorline.health[0].ready"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_broken_bundle_fails_render_and_lint_and_hides_no_other() -> Result<()> {
     let repo = repository()?;
     offline(&repo, "lint .").await?.success()?;
