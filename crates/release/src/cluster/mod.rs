@@ -7,7 +7,7 @@ mod throttle;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,7 +33,8 @@ struct Shared {
     client: kube::Client,
     server: String,
     throttle: Throttle,
-    discovery: Mutex<Option<Arc<Discovery>>>,
+    /// With when its reading began.
+    discovery: Mutex<Option<(Instant, Arc<Discovery>)>>,
     /// OpenAPI documents by `apiVersion`, as current as the discovery.
     schemas: Mutex<HashMap<String, Arc<Value>>>,
 }
@@ -68,20 +69,25 @@ impl Cluster {
 
     /// The kinds that the cluster serves, as last seen.
     pub async fn discovery(&self) -> Result<Arc<Discovery>, Error> {
+        self.discovery_since(None).await
+    }
+
+    /// The kinds that the cluster serves now. Callers that ask together share one reading.
+    pub async fn rediscover(&self) -> Result<Arc<Discovery>, Error> {
+        self.0.schemas.lock().await.clear();
+        self.discovery_since(Some(Instant::now())).await
+    }
+
+    async fn discovery_since(&self, since: Option<Instant>) -> Result<Arc<Discovery>, Error> {
         let mut cached = self.0.discovery.lock().await;
-        if let Some(discovery) = &*cached {
+        if let Some((_, discovery)) = cached.as_ref().filter(|(read, _)| since.is_none_or(|since| *read > since)) {
             return Ok(discovery.clone());
         }
+        let read = Instant::now();
         let groups = |path| self.json(Request::get(path).accept(discovery::MEDIA_TYPE));
         let (core, named) = futures::try_join!(groups("/api"), groups("/apis"))
             .map_err(|cause| self.failed_to("discover the cluster's kinds (Kubernetes 1.27 or later)", cause))?;
-        Ok(cached.insert(Arc::new(Discovery::new([core, named]))).clone())
-    }
-
-    /// The kinds that the cluster serves now.
-    pub async fn rediscover(&self) -> Result<Arc<Discovery>, Error> {
-        self.forget_kinds().await;
-        self.discovery().await
+        Ok(cached.insert((read, Arc::new(Discovery::new([core, named])))).1.clone())
     }
 
     pub(crate) async fn forget_kinds(&self) {
