@@ -163,7 +163,7 @@ mod tests {
     fn a_large_fleet_costs_a_few_bytes_a_cell() {
         let message = "é".repeat(5000) + "x";
         let cell = |at: usize| {
-            let (state, message) = if at % 7 == 0 { (State::NotReady, &*message) } else { (State::Ready, "") };
+            let (state, message) = if at.is_multiple_of(7) { (State::NotReady, &*message) } else { (State::Ready, "") };
             status(&format!("bundle-{}", at % 50), &format!("fleet-default/edge-{}", at / 50), state, message)
         };
         let map = map((0..50_000).map(cell).collect(), json!([]));

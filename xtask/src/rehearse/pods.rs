@@ -1,5 +1,6 @@
 //! Runs Fleet's pods as processes, since the sandbox's node runs nothing.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -109,9 +110,9 @@ impl Runner {
             };
             if pod["metadata"]["deletionTimestamp"].is_null() {
                 live.insert(uid.clone());
-                if !started.contains_key(&uid) {
+                if let Entry::Vacant(place) = started.entry(uid) {
                     hold(json!([FINALIZER])).await?;
-                    started.insert(uid, tasks.spawn(self.clone().run_pod(pod, is_job)));
+                    place.insert(tasks.spawn(self.clone().run_pod(pod, is_job)));
                 }
             } else if !started.contains_key(&uid) && !pod["metadata"]["finalizers"].is_null() {
                 hold(json!([])).await?;

@@ -16,15 +16,15 @@ async fn serve_conversions(stage: &Stage<'_>, ca: &Ca) -> Result<Server> {
     let service = stage.sandbox.get("Service", &stage.name, "webhook").await?;
     let address = SocketAddr::new(service["spec"]["clusterIP"].as_str().context("no address")?.parse()?, PORT);
     Server::start_at(address, Some(&ca.issue(&[&format!("webhook.{}.svc", stage.name)])?), |request| {
-        let mut review: Value = serde_json::from_slice(request.body()).unwrap();
+        let mut review: Value = serde_json::from_slice(request.body()).unwrap_or_default();
         let mut asked = review["request"].take();
         let mut objects = asked["objects"].take();
-        for object in objects.as_array_mut().unwrap() {
+        for object in objects.as_array_mut().into_iter().flatten() {
             object["apiVersion"] = asked["desiredAPIVersion"].clone();
         }
         review["response"] = json!({"uid": asked["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
         let mut response = reply(200, review.to_string());
-        response.headers_mut().insert("content-type", "application/json".parse().unwrap());
+        response.headers_mut().insert("content-type", http::HeaderValue::from_static("application/json"));
         response
     })
 }
@@ -36,7 +36,9 @@ async fn conversion_works_throughout(installer: Installer) -> Result<()> {
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "webhook"}, "spec": {"ports": [{"port": PORT}]}});
     for (version, placeholder) in [("1.0.0", Some("Cg==")), ("2.0.0", Some("Cg==")), ("3.0.0", None)] {
         let mut client = json!({"service": {"namespace": stage.name, "name": "webhook", "port": PORT}});
-        client.as_object_mut().unwrap().extend(placeholder.map(|it| ("caBundle".into(), it.into())));
+        if let Some(placeholder) = placeholder {
+            client["caBundle"] = placeholder.into();
+        }
         let mut crd = definition(&group, "Gadget", &["v1", "v2"]);
         crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["description"] = version.into();
         crd["spec"]["conversion"] =
@@ -106,7 +108,8 @@ async fn upgrade_cluster_api_operator(installer: Installer) -> Result<()> {
 
     let (ca, mut histories) = (Ca::new()?, Vec::new());
     for crd in sandbox.list(CRD, "").await?.iter().filter(|crd| crd["spec"]["group"] == "operator.cluster.x-k8s.io") {
-        histories.push((crd["spec"].clone(), stage.inject(crd["metadata"]["name"].as_str().unwrap(), &ca).await?));
+        let name = crd["metadata"]["name"].as_str().context("no name")?;
+        histories.push((crd["spec"].clone(), stage.inject(name, &ca).await?));
     }
     assert_eq!(histories.len(), 7);
     // No operator runs to admit a provider. The next deploy puts its webhooks back.
@@ -120,7 +123,7 @@ async fn upgrade_cluster_api_operator(installer: Installer) -> Result<()> {
     for version in ["0.12.0", "0.16.0"] {
         stage.deploy(&format!("cluster-api-operator-{version}.tgz")).await?;
         let operator = &sandbox.list("Deployment", &stage.name).await?[0]["spec"]["template"]["spec"]["containers"][0];
-        assert!(operator["image"].as_str().unwrap().ends_with(version), "{operator}");
+        assert!(operator["image"].as_str().is_some_and(|image| image.ends_with(version)), "{operator}");
     }
     for (installed, history) in &histories {
         assert_ne!(ca_never_changed(history, &ca).await?["spec"]["versions"], installed["versions"]);

@@ -80,7 +80,11 @@ pub(super) async fn a_settled_provider_is_left_alone_and_mended_offline(world: &
         let before = reads().await?;
         let touch = |it: &mut serde_json::Value| it["metadata"]["labels"] = json!({ "round": round });
         sandbox.update("Secret", ACME.namespace, "variables", "test", touch).await?;
-        eventually("the Secret is read again", || async { Ok(ensure!(reads().await? > before)) }).await
+        eventually("the Secret is read again", || async {
+            ensure!(reads().await? > before);
+            Ok(())
+        })
+        .await
     };
     let writes = async || {
         let mut writes = world.user.writes().await?;

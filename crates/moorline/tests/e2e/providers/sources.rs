@@ -45,7 +45,8 @@ pub(super) async fn config_maps_are_followed(world: &World) -> Result<()> {
     store("eleven", "v1.0.11", components(IPAM.name, "v1.0.11")).await?;
     store("ten", "v1.0.10", components(IPAM.name, "v1.0.10").replace("pools:v1.0.10", "pools:mended")).await?;
     eventually("the changed components are deployed", || async {
-        Ok(ensure!(manager(&world.deployment(IPAM).await?)["image"] == "pools:mended"))
+        ensure!(manager(&world.deployment(IPAM).await?)["image"] == "pools:mended");
+        Ok(())
     })
     .await?;
     add(account("second")).await?;

@@ -103,7 +103,7 @@ impl Fleet {
     /// Waits for one more heartbeat.
     async fn checks_in(&self) -> Result<()> {
         let last = async || Ok(self.world.sandbox.get("Lease", &self.home, "moorline-heartbeat").await?["spec"].take());
-        let before: Value = eventually("there is a Lease", || last()).await?;
+        let before: Value = eventually("there is a Lease", &last).await?;
         eventually("the agent checks in", || async {
             (last().await? != before).then_some(()).context(self.agent.log_tail())
         })
