@@ -21,17 +21,17 @@ pub async fn eventually_within<T, F: Future<Output = Result<T>>>(
 ) -> Result<T> {
     let deadline = Instant::now() + limit;
     let mut pause = Duration::from_millis(20);
-    let mut last = anyhow!("the check never returned");
+    let (mut last, mut seen_at) = (anyhow!("the check never returned"), Instant::now());
     while Instant::now() < deadline {
         match timeout_at(deadline, check()).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(seen)) => last = seen,
+            Ok(Err(seen)) => (last, seen_at) = (seen, Instant::now()),
             Err(_) => break,
         }
         sleep(pause).await;
         pause = (pause * 3 / 2).min(Duration::from_millis(250));
     }
-    Err(anyhow!("waited {limit:?} until {what}; last seen: {last:#}"))
+    Err(anyhow!("waited {limit:?} until {what}; last seen, {:.0?} ago: {last:#}", seen_at.elapsed()))
 }
 
 /// `prefix` with a random suffix, fit for a Kubernetes name.
