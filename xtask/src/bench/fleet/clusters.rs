@@ -19,14 +19,18 @@ use super::{Bench, tenth};
 /// How often one deployment's readiness is changed.
 const CHANGES: usize = 40;
 
-#[derive(Clone, Copy)]
-struct Size {
-    clusters: usize,
-    bundles: usize,
+#[derive(Clone, Copy, clap::Args)]
+pub(super) struct Size {
+    /// How many clusters
+    #[arg(long = "size", default_value_t = 1000, value_parser = super::size())]
+    pub(super) clusters: usize,
+    /// How many bundles each gets
+    #[arg(long, default_value_t = 50, value_parser = super::size())]
+    pub(super) bundles: usize,
 }
 
-pub(super) async fn run(bench: &mut Bench, clusters: usize, bundles: usize) -> Result<()> {
-    let (size, smaller) = (Size { clusters, bundles }, Size { clusters: tenth(clusters), bundles });
+pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
+    let (clusters, smaller) = (size.clusters, Size { clusters: tenth(size.clusters), ..size });
     Run::heading("Clusters");
     let [small, small_changes] = moorline(&bench.moorline, smaller).await?;
     let [ours, changes] = moorline(&bench.moorline, size).await?;
@@ -54,6 +58,14 @@ async fn moorline(program: &Path, size: Size) -> Result<[Run; 2]> {
 }
 
 async fn deploy_and_change(stage: &Stage, processes: &[u32], size: Size, who: &str) -> Result<[Run; 2]> {
+    let deployed = deploy(stage, processes, size).await?.print(size.clusters, who);
+    stage.settle().await;
+    let changed = stage.measure(processes, change_status(stage, size)).await?;
+    Ok([deployed, changed.print(size.clusters, &format!("{who}, {CHANGES} changes of status"))])
+}
+
+/// Enrols the clusters, then times every bundle becoming ready on them all.
+pub(super) async fn deploy(stage: &Stage, processes: &[u32], size: Size) -> Result<Run> {
     enrol(stage, size.clusters).await?;
     stage.settle().await;
     let bundle = |number| {
@@ -69,10 +81,7 @@ async fn deploy_and_change(stage: &Stage, processes: &[u32], size: Size, who: &s
         tokio::try_join!(stage.create_all((0..size.bundles).map(bundle)), ready).map(drop)
     };
     let answered = watch::Sender::new(0);
-    let deployed = stage.measure(processes, with_agents(stage, &answered, deploy)).await?.print(size.clusters, who);
-    stage.settle().await;
-    let changed = stage.measure(processes, change_status(stage, size)).await?;
-    Ok([deployed, changed.print(size.clusters, &format!("{who}, {CHANGES} changes of status"))])
+    stage.measure(processes, with_agents(stage, &answered, deploy)).await
 }
 
 /// Creates every deployment, for the same agents to answer.
@@ -152,11 +161,16 @@ fn report(home: &str, name: &str, id: &Value, ready: bool) -> Value {
     resource("BundleDeployment", home, name, json!({ "status": status }))
 }
 
+/// Reports on the first bundle of the first cluster, as its agent would.
+pub(super) async fn report_first(stage: &Stage, ready: bool) -> Result<()> {
+    let deployment = stage.sandbox.get("bundledeployments.fleet.cattle.io", &home(0), "app0").await?;
+    stage::patch(&stage.client, &report(&home(0), "app0", &deployment["spec"]["deploymentID"], ready)).await
+}
+
 /// Turns one deployment red and green again, each time until its Bundle says so.
 async fn change_status(stage: &Stage, size: Size) -> Result<()> {
-    let deployment = stage.sandbox.get("bundledeployments.fleet.cattle.io", &home(0), "app0").await?;
     for ready in [false, true].into_iter().cycle().take(CHANGES) {
-        stage::patch(&stage.client, &report(&home(0), "app0", &deployment["spec"]["deploymentID"], ready)).await?;
+        report_first(stage, ready).await?;
         eventually_within(Duration::from_secs(600), "the Bundle shows the change", || async {
             let bundle = stage.sandbox.get("bundles.fleet.cattle.io", LOCAL, "app0").await?;
             let shown = bundle["status"]["summary"]["ready"].as_u64().unwrap_or_default();

@@ -4,6 +4,7 @@ mod agent;
 mod agentless;
 mod bundles;
 mod clusters;
+mod dashboard;
 mod rival;
 mod stage;
 mod webhook;
@@ -36,13 +37,14 @@ enum Case {
         size: usize,
     },
     /// Bundles to clusters with simulated agents, then one cluster's status changing
-    Clusters {
-        /// How many clusters
-        #[arg(long, default_value_t = 1000, value_parser = size())]
-        size: usize,
-        /// How many bundles each gets
-        #[arg(long, default_value_t = 50, value_parser = size())]
-        bundles: usize,
+    Clusters(clusters::Size),
+    /// How soon the dashboard shows that fleet, and a change in it
+    Dashboard {
+        #[command(flatten)]
+        size: clusters::Size,
+        /// Leave it up until Ctrl-C, and print its address
+        #[arg(long)]
+        keep: bool,
     },
     /// The memory and the writes of a settled agent
     Agent {
@@ -75,7 +77,8 @@ pub(super) fn run(args: Args, moorline: PathBuf) -> Result<()> {
         match args.case {
             Case::Webhook { size } => webhook::run(&mut bench, size).await,
             Case::Bundles { size } => bundles::run(&mut bench, size).await,
-            Case::Clusters { size, bundles } => clusters::run(&mut bench, size, bundles).await,
+            Case::Clusters(size) => clusters::run(&mut bench, size).await,
+            Case::Dashboard { size, keep } => dashboard::run(&bench, size, keep).await,
             Case::Agent { size } => agent::run(&mut bench, size).await,
             Case::Agentless { size } => agentless::run(&mut bench, size).await,
         }
