@@ -1,7 +1,7 @@
 //! Links the program at a fixed address, as Helm is linked.
 //!
-//! Otherwise the loader rewrites every pointer in it at each start, which costs a small render a quarter of its time and
-//! memory. The stack, the heap and the libraries are still placed at random.
+//! Otherwise the loader rewrites every pointer in it at each start, which costs a small render a third of its time
+//! and half of its memory. The stack, the heap and the libraries are still placed at random.
 
 use std::env;
 
