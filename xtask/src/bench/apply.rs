@@ -135,7 +135,7 @@ async fn perform(
     for (work, samples) in work.iter().zip(samples) {
         let user = sandbox.user("bench").await?;
         let mut command = command(tool, &user, chart, &namespace, &work.values)?;
-        samples.usage.push(tokio::task::block_in_place(|| Usage::told_by(command.env("HOME", home.path())))?);
+        samples.usage.push(tokio::task::block_in_place(|| Usage::of_success(command.env("HOME", home.path())))?);
         samples.writes = samples.writes.max(user.writes().await?.len());
     }
     Ok(())

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use sandbox::GitRepo;
 use serde_json::{Value, json};
 
-use super::process::Usage;
+use super::process::{Usage, apart};
 
 const SPEEDUP: f64 = 50.0;
 const RELEASE: &str = "ingress";
@@ -89,7 +89,7 @@ fn preview(binary: &Path, chart: &Path, count: u32, scratch: &Path) -> Result<Us
     let is_right = group["clusters"].as_array().map(Vec::len) == Some(count as usize)
         && group["objects"][0]["fields"][0]["after"] == MEMORY[1];
     ensure!(is_right, "the preview is wrong: {answer:#}");
-    Ok(Usage::of(&mut command)?.0)
+    Usage::of_success(apart(binary)?.args(command.get_args()))
 }
 
 /// The sum over every run of Helm. Comparing its outputs is not counted.
@@ -98,9 +98,7 @@ fn templates(chart: &Path, count: u32, scratch: &Path) -> Result<Usage> {
     let mut total = Usage { wall_ms: 0.0, cpu_ms: 0.0, peak_mib: 0.0 };
     for (number, memory) in (0..count).flat_map(|number| MEMORY.map(|memory| (number, memory))) {
         fs::write(&file, values(&cluster_name(number), replicas(number).into(), memory).to_string())?;
-        let (usage, rendered) =
-            Usage::of(Command::new(&helm).args(["template", RELEASE]).arg(chart).arg("-f").arg(&file))?;
-        ensure!(rendered, "helm template failed for {}", cluster_name(number));
+        let usage = Usage::of_success(apart(&helm)?.args(["template", RELEASE]).arg(chart).arg("-f").arg(&file))?;
         total.wall_ms += usage.wall_ms;
         total.cpu_ms += usage.cpu_ms;
         total.peak_mib = total.peak_mib.max(usage.peak_mib);

@@ -17,27 +17,19 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    /// Runs a command, discarding its output. Also tells whether it succeeded.
+    /// Runs a command made by [`apart`], discarding its output. Also tells whether it succeeded.
     pub(super) fn of(command: &mut Command) -> Result<(Self, bool)> {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let start = Instant::now();
-        let ended = command.spawn().and_then(Wait4::wait4).with_context(|| format!("cannot run {command:?}"))?;
-        let wall = start.elapsed();
-        ensure!(ended.status.code().is_some(), "{command:?} ended with {}", ended.status);
-        let usage = Self {
-            wall_ms: wall.as_secs_f64() * 1e3,
-            cpu_ms: (ended.rusage.utime + ended.rusage.stime).as_secs_f64() * 1e3,
-            peak_mib: ended.rusage.maxrss as f64 / f64::from(1 << 20),
-        };
-        Ok((usage, ended.status.success()))
+        let output = command.stdin(Stdio::null()).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let (wall_ms, cpu_ms, peak_mib, succeeded) = serde_json::from_slice(&output.stdout)?;
+        Ok((Self { wall_ms, cpu_ms, peak_mib }, succeeded))
     }
 
-    /// As [`Self::of`], for a command made by [`apart`]. It must succeed.
-    pub(super) fn told_by(command: &mut Command) -> Result<Self> {
-        let output = command.stdin(Stdio::null()).output()?;
-        ensure!(output.status.success(), "{command:?} failed");
-        let [wall_ms, cpu_ms, peak_mib] = serde_json::from_slice(&output.stdout)?;
-        Ok(Self { wall_ms, cpu_ms, peak_mib })
+    /// As [`Self::of`], for a command that must succeed.
+    pub(super) fn of_success(command: &mut Command) -> Result<Self> {
+        let (usage, succeeded) = Self::of(command)?;
+        ensure!(succeeded, "{command:?} failed");
+        Ok(usage)
     }
 
     /// The median of each figure.
@@ -69,9 +61,15 @@ pub(super) fn apart(program: &Path) -> Result<Command> {
 
 /// The other end of [`apart`].
 pub(super) fn tell(program: &Path, arguments: &[String]) -> Result<()> {
-    let (Usage { wall_ms, cpu_ms, peak_mib }, succeeded) = Usage::of(Command::new(program).args(arguments))?;
-    println!("{:?}", [wall_ms, cpu_ms, peak_mib]);
-    ensure!(succeeded, "it failed");
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let start = Instant::now();
+    let ended = command.spawn().and_then(Wait4::wait4).with_context(|| format!("cannot run {command:?}"))?;
+    let wall_ms = start.elapsed().as_secs_f64() * 1e3;
+    ensure!(ended.status.code().is_some(), "{command:?} ended with {}", ended.status);
+    let cpu_ms = (ended.rusage.utime + ended.rusage.stime).as_secs_f64() * 1e3;
+    let peak_mib = ended.rusage.maxrss as f64 / f64::from(1 << 20);
+    println!("{}", serde_json::json!([wall_ms, cpu_ms, peak_mib, ended.status.success()]));
     Ok(())
 }
 

@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::process::Usage;
+use super::process::{Usage, apart};
 
 const FLAGS: [&str; 5] = ["--namespace", "ns", "--kube-version", "1.34.3", "--include-crds"];
 const LARGE_CHARTS: [&str; 2] = ["kube-prometheus-stack", "argo-cd"];
@@ -131,7 +130,7 @@ impl Bench {
     fn measure(&self, case: &Case) -> Result<Outcome> {
         let render = |program: &Path| {
             let values = case.values.iter().flat_map(|values| [Path::new("-f"), values]);
-            Usage::of(Command::new(program).args(["template", "rel"]).arg(&case.chart).args(FLAGS).args(values))
+            Usage::of(apart(program)?.args(["template", "rel"]).arg(&case.chart).args(FLAGS).args(values))
         };
         let (mut ours, mut helm) = (Vec::new(), Vec::new());
         for _ in 0..self.runs {
