@@ -51,7 +51,7 @@ impl<'a> Parser<'a> {
         let start = self.at;
         let word = self.word();
         let span = Span::new(start, self.at);
-        let is_keyword = self.end_word().is_ok();
+        let is_keyword = self.is_at_word_end();
         self.has_content |= !matches!(word, b"define" | b"end");
         match word {
             b"if" if is_keyword => self.open_branch(Keyword::If, span, false)?,

@@ -95,14 +95,17 @@ impl<'a> Parser<'a> {
         &rest[..length]
     }
 
-    /// Checks that a word is followed by something that may end one.
+    /// Whether what follows may end a word.
+    #[inline]
+    pub(super) fn is_at_word_end(&self) -> bool {
+        let next = self.peek();
+        is_space(next) || matches!(next, b'.' | b',' | b'|' | b':' | b')' | b'(') || self.is_closing(self.rest())
+    }
+
+    /// Not for looking ahead: an error counts every line before it.
     #[inline]
     pub(super) fn end_word(&self) -> Result<()> {
-        let next = self.peek();
-        if is_space(next) || matches!(next, b'.' | b',' | b'|' | b':' | b')' | b'(') || self.is_closing(self.rest()) {
-            return Ok(());
-        }
-        Err(self.unexpected("a name"))
+        if self.is_at_word_end() { Ok(()) } else { Err(self.unexpected("a name")) }
     }
 
     /// Takes `$` and the name after it.
