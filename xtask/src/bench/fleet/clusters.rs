@@ -127,6 +127,17 @@ async fn enrol(stage: &Stage, clusters: usize) -> Result<()> {
     futures::stream::iter(0..clusters).map(Ok).try_for_each_concurrent(CONCURRENCY, enrol).await
 }
 
+/// Stamps each cluster as seen, evenly over this long, as its agent's heartbeat would have the hub do.
+pub(super) async fn check_in(stage: &Stage, clusters: usize, over: Duration) -> Result<()> {
+    let mut turns = tokio::time::interval(over.div_f64(clusters as f64));
+    for number in 0..clusters {
+        turns.tick().await;
+        let seen = json!({ "status": { "agent": { "lastSeen": format!("{:.0}", jiff::Timestamp::now()) } } });
+        stage::patch(&stage.client, &resource("Cluster", LOCAL, &format!("c{number}"), seen)).await?;
+    }
+    Ok(())
+}
+
 /// Reports every deployment as ready, for as long as `work` lasts.
 async fn with_agents(
     stage: &Stage,

@@ -18,8 +18,20 @@ const GIVE_UP: Duration = Duration::from_secs(300);
 pub(super) async fn run(bench: &Bench, size: Size, keep: bool) -> Result<()> {
     let (stage, hub) = Stage::with_hub(&bench.moorline).await?;
     clusters::deploy(&stage, &[hub.id()], size).await?;
-    stage.settle().await;
+    // The dashboard believes no report from a cluster that does not check in.
+    clusters::check_in(&stage, size.clusters, Duration::from_secs(1)).await?;
+    let heartbeats = async {
+        loop {
+            clusters::check_in(&stage, size.clusters, api::Cluster::HEARTBEAT.unsigned_abs()).await?;
+        }
+    };
+    tokio::select! {
+        result = measure(bench, &stage, size, keep) => result,
+        result = heartbeats => result,
+    }
+}
 
+async fn measure(bench: &Bench, stage: &Stage, size: Size, keep: bool) -> Result<()> {
     let (mut command, started) = (Command::new(&bench.moorline), Instant::now());
     command.args(["ui", "--listen", "127.0.0.1:0"]).env("KUBECONFIG", stage.sandbox.kubeconfig());
     let ui = Process::spawn(command, &stage.sandbox.dir().join("ui.log"))?;
@@ -32,7 +44,7 @@ pub(super) async fn run(bench: &Bench, size: Size, keep: bool) -> Result<()> {
 
     let mut delays = Vec::new();
     for ready in [false, true].into_iter().cycle().take(CHANGES) {
-        clusters::report_first(&stage, ready).await?;
+        clusters::report_first(stage, ready).await?;
         let started = Instant::now();
         await_map(&url, ready).await?;
         delays.push(started.elapsed().as_secs_f64());
