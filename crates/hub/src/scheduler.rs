@@ -13,6 +13,8 @@ use crate::{Error, work};
 
 /// Passes at once for each kind, so that unreachable remotes or clusters cannot starve the bundles.
 const PASSES: usize = 64;
+/// After this many failures in a row, what looks like a race is reported like any other error.
+const RACES: u32 = 4;
 /// No timer is set further ahead than this.
 const HORIZON: Duration = Duration::from_secs(24 * 3600);
 
@@ -41,7 +43,7 @@ pub(crate) async fn run(hub: Arc<Hub>) {
         let (task, pass) = finished.unwrap_or_else(|error| (error.id(), Err(Error::Task(error))));
         let Some(id) = running.remove(&task) else { continue };
         match &pass {
-            Err(error) if error.is_race() => tracing::debug!(object = %id, "{error}"),
+            Err(error) if queue.is_passing(&id, error) => tracing::debug!(object = %id, "{error}"),
             Err(error) => tracing::warn!(object = %id, "{error}"),
             Ok(_) => {}
         }
@@ -107,6 +109,10 @@ impl Queue {
         Some(id)
     }
 
+    fn is_passing(&self, id: &Id, error: &Error) -> bool {
+        error.is_race() && self.jobs.get(id).is_none_or(|job| job.failures < RACES)
+    }
+
     fn finish(&mut self, id: Id, pass: &Pass, now: Instant) {
         let Some(job) = self.jobs.remove(&id) else { return };
         self.lanes.entry(id.kind).or_default().running -= 1;
@@ -162,6 +168,21 @@ mod tests {
         assert_eq!(waits, [250, 500, 1000, 2000, 4000, 8000, 16000, 30000, 30000, 30000]);
         queue.push(id.clone());
         assert_eq!(queue.pop(Instant::now()), Some(id));
+    }
+
+    #[test]
+    fn a_race_that_is_lost_every_time_is_reported() {
+        let (mut queue, id, now) = (Queue::default(), Kind::Bundle.named("a", "b"), Instant::now());
+        let missing = kube::core::Status { code: 404, ..Default::default() };
+        let race = || Error::request("create it", kube::Error::Api(missing.clone().into()));
+        queue.push(id.clone());
+        let is_quiet = [(); 6].map(|()| {
+            assert_eq!(queue.pop(now + HORIZON), Some(id.clone()));
+            let is_quiet = queue.is_passing(&id, &race());
+            queue.finish(id.clone(), &Err(race()), now);
+            is_quiet
+        });
+        assert_eq!(is_quiet, [true, true, true, true, false, false]);
     }
 
     #[test]

@@ -43,8 +43,10 @@ pub(crate) async fn pass(hub: &Hub, id: &Id) -> Pass {
 
     let uid = token.uid().unwrap_or_default();
     let [account, role, binding] = for_token(id, &uid);
-    let (live, ..) =
-        tokio::try_join!(ensure(&hub.server, &account), ensure(&hub.server, &role), ensure(&hub.server, &binding))?;
+    let live = ensure(&hub.server, &account).await?;
+    // Without the right to bind any role, a binding is refused until its role exists.
+    ensure(&hub.server, &role).await?;
+    ensure(&hub.server, &binding).await?;
     let (secret, stored) = place(hub, id, &uid).await?;
     let address = address(hub, &id.key.namespace);
     let inputs = json!([live["metadata"]["uid"], address, expires]);

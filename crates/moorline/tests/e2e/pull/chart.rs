@@ -5,7 +5,7 @@ use sandbox::{Run, Scratch, eventually};
 use serde_json::Value;
 
 use super::{Fleet, IMAGE, SYSTEM, uid};
-use crate::hub::{CRD, GIT_REPO};
+use crate::hub::{CRD, GIT_REPO, LOCAL};
 use crate::support::Moorline;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/moorline");
@@ -15,6 +15,9 @@ pub(super) async fn the_hub_needed_no_more_rights_and_leaves_everything_running(
     let mut requests = hub.requests().await?;
     requests.retain(|request| request.user == account);
     ensure!(requests.iter().any(|request| request.resource == "bundledeployments"));
+    let mut bindings =
+        requests.iter().filter(|it| it.verb == "create" && it.resource == "rolebindings" && it.namespace == LOCAL);
+    assert_eq!(bindings.find(|it| it.code == 404), None, "a binding came before its role");
     // That is also the answer to a write in a namespace that is being deleted.
     requests.retain(|request| {
         request.code == 403 && !(request.verb == "create" && request.namespace.starts_with("cluster-"))
