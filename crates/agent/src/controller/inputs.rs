@@ -14,7 +14,9 @@ pub(super) struct Inputs {
 impl Inputs {
     /// Follows these objects from now on, and takes note of them as they are.
     pub(super) async fn refresh(&mut self, watches: &Watches, targets: Vec<Target>) {
-        if self.subscription.as_ref().is_none_or(|(followed, _)| *followed != targets) {
+        // The right to read one may have come a moment after the order did.
+        let was_refused = self.seen.values().any(|seen| matches!(seen, Seen::Unreadable(_)));
+        if was_refused || self.subscription.as_ref().is_none_or(|(followed, _)| *followed != targets) {
             self.subscription = (!targets.is_empty()).then(|| (targets.clone(), watches.subscribe(targets)));
         }
         self.seen = match &self.subscription {
