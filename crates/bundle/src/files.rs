@@ -134,7 +134,7 @@ pub(crate) fn subtree(files: &FileMap, dir: &str) -> FileMap {
 
 /// Loads the chart in directory `root`.
 pub(crate) fn load_chart(files: &FileMap, root: &str) -> Result<chart::Chart, chart::Error> {
-    chart::Chart::from_files(below(files, root).map(|(name, content)| (name.to_owned(), content.to_vec())))
+    chart::Chart::from_files(below(files, root).map(|(name, content)| (name.to_owned(), content)))
 }
 
 /// Where Fleet keeps a chart that comes from outside the bundle.

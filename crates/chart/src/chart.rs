@@ -53,7 +53,7 @@ impl Chart {
     }
 
     /// Loads files by their paths from the chart's top, as if they were in a folder.
-    pub fn from_files(files: impl IntoIterator<Item = (String, Vec<u8>)>) -> Result<Self, Error> {
+    pub fn from_files(files: impl IntoIterator<Item = (String, impl AsRef<[u8]>)>) -> Result<Self, Error> {
         Self::top(|quota| load::read_memory(files.into_iter().collect(), quota))
     }
 

@@ -28,6 +28,12 @@ impl Object<'_> {
         self.value["metadata"]["annotations"][key].as_str()
     }
 
+    fn force_namespace(&mut self, options: &Options) {
+        if !options.namespace.is_empty() && !self.piece.is_crd_file {
+            self.value["metadata"]["namespace"] = options.namespace.as_str().into();
+        }
+    }
+
     pub(crate) fn is_kept(&self) -> bool {
         self.annotation(RESOURCE_POLICY).is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
     }
@@ -82,20 +88,15 @@ pub(crate) fn flatten(mut object: Value) -> Vec<Value> {
 
 /// Forces `options.namespace` on the objects, if it is set. A chart's `crds/` are exempt.
 pub(crate) fn place(draft: &Draft, objects: &mut [Object], options: &Options, facts: &Facts) -> Result<(), Problem> {
-    if options.namespace.is_empty() {
-        return Ok(());
-    }
-    if let Some(object) =
-        objects.iter().find(|object| !object.piece.is_crd_file && !is_namespaced(object, objects, facts))
-    {
-        let message = "it is cluster-scoped, which `namespace` (or the GitRepo's `targetNamespace`) forbids; \
-                       `defaultNamespace` allows it";
-        return Err(draft.about(object, Problem::invalid(message)));
-    }
-    for object in objects.iter_mut().filter(|object| !object.piece.is_crd_file) {
-        object.value["metadata"]["namespace"] = options.namespace.as_str().into();
-    }
-    Ok(())
+    objects.iter_mut().for_each(|object| object.force_namespace(options));
+    if options.namespace.is_empty() { Ok(()) } else { require_namespaced(draft, objects, facts) }
+}
+
+fn require_namespaced(draft: &Draft, objects: &[Object], facts: &Facts) -> Result<(), Problem> {
+    let message = "it is cluster-scoped, which `namespace` (or the GitRepo's `targetNamespace`) forbids; \
+                   `defaultNamespace` allows it";
+    let stray = objects.iter().find(|object| !object.piece.is_crd_file && !is_namespaced(object, objects, facts));
+    stray.map_or(Ok(()), |object| Err(draft.about(object, Problem::invalid(message))))
 }
 
 pub(crate) fn is_namespaced(object: &Object, siblings: &[Object], facts: &Facts) -> bool {
@@ -113,39 +114,36 @@ pub(crate) fn is_namespaced(object: &Object, siblings: &[Object], facts: &Facts)
 }
 
 pub(super) fn finish(prepared: &Prepared, draft: Draft, options: &Options, facts: &Facts) -> Result<Rendered, Problem> {
-    let mut objects = Vec::new();
-    for piece in &draft.pieces {
-        objects.extend(draft.objects(piece)?);
-    }
-    place(&draft, &mut objects, options, facts)?;
-
     let hash = names::set_hash(&prepared.set_id);
     let mut warnings = draft.warnings.clone();
     let mut default_keep = BTreeSet::new();
-    let (mut crds, mut templates) = (Vec::new(), Vec::new());
-    for mut object in objects {
-        let source = object.piece.source.clone();
-        warnings.extend(lint::placeholder_ca(&object.value).map(|problem| draft.about(&object, problem)));
-        if object.piece.is_crd_file {
-            crds.push(chart::Document {
-                source,
-                text: yaml::to_string(&object.value),
-                kind: object.text("/kind").to_owned(),
-            });
-            continue;
+    let (mut crds, mut templates, mut confined) = (Vec::new(), Vec::new(), Vec::new());
+    // Piece by piece, since an object takes several times the room of its text.
+    for piece in &draft.pieces {
+        for mut object in draft.objects(piece)? {
+            object.force_namespace(options);
+            warnings.extend(lint::placeholder_ca(&object.value).map(|problem| draft.about(&object, problem)));
+            let source = piece.source.clone();
+            if piece.is_crd_file {
+                let (text, kind) = (yaml::to_string(&object.value), object.text("/kind").to_owned());
+                crds.push(chart::Document { source, text, kind });
+            } else {
+                let mut marks = vec![("labels", SET_HASH, hash.as_str()), ("annotations", SET_ID, &prepared.set_id)];
+                if object.value["kind"] == kinds::CRD && !options.delete_crd_resources && !object.is_kept() {
+                    default_keep.insert(object.text("/metadata/name").to_owned());
+                    marks.push(("annotations", RESOURCE_POLICY, "keep"));
+                }
+                for (map, key, value) in marks {
+                    let notes = mark(&mut object.value["metadata"][map], key, value)
+                        .map_err(|problem| draft.about(&object, problem.about(map)))?;
+                    warnings.extend(notes.into_iter().map(|problem| draft.about(&object, problem.about(map))));
+                }
+                templates.push((source, yaml::to_string(&object.value)));
+            }
+            confined.extend((!options.namespace.is_empty()).then_some(object));
         }
-        let mut marks = vec![("labels", SET_HASH, hash.as_str()), ("annotations", SET_ID, &prepared.set_id)];
-        if object.value["kind"] == kinds::CRD && !options.delete_crd_resources && !object.is_kept() {
-            default_keep.insert(object.text("/metadata/name").to_owned());
-            marks.push(("annotations", RESOURCE_POLICY, "keep"));
-        }
-        for (map, key, value) in marks {
-            let notes = mark(&mut object.value["metadata"][map], key, value)
-                .map_err(|problem| draft.about(&object, problem.about(map)))?;
-            warnings.extend(notes.into_iter().map(|problem| draft.about(&object, problem.about(map))));
-        }
-        templates.push((source, yaml::to_string(&object.value)));
     }
+    require_namespaced(&draft, &confined, facts)?;
     let (documents, hooks) =
         chart::sort_documents(templates).map_err(|error| chart_problem(&error, draft.chart_home.as_deref()))?;
     Ok(Rendered {

@@ -38,6 +38,7 @@ pub(super) fn render(
     // On a cluster the CRDs go in first, so the chart may count on them. Only a render tells which are enabled.
     if facts.lookup.is_some() && !output.crds.is_empty() {
         let capabilities = facts.capabilities.clone().with_api_versions(defined_apis(&output.crds));
+        drop(output);
         output = run(&RenderOptions { capabilities: &capabilities, ..settings })?;
     }
     let warnings =

@@ -65,13 +65,13 @@ pub fn unpack(archive: &[u8]) -> Result<Vec<(String, Vec<u8>)>, Error> {
 }
 
 /// Treats files in memory as if they had been read from a folder.
-pub(crate) fn read_memory(mut files: Vec<(String, Vec<u8>)>, quota: &mut Quota) -> Result<Vec<File>, Error> {
+pub(crate) fn read_memory(mut files: Vec<(String, impl AsRef<[u8]>)>, quota: &mut Quota) -> Result<Vec<File>, Error> {
     files.sort_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
-    let rules = files.iter().find(|(name, _)| name == ignore::FILE).map(|(_, data)| data.as_slice());
+    let rules = files.iter().find(|(name, _)| name == ignore::FILE).map(|(_, data)| data.as_ref());
     let rules = IgnoreRules::parse(rules.unwrap_or_default())?;
     let mut kept = Vec::new();
     for (name, data) in files {
-        let name = inside_chart(&name)?;
+        let (name, data) = (inside_chart(&name)?, data.as_ref());
         let in_ignored_folder = name.match_indices('/').any(|(at, _)| rules.ignores(&name[..at], true));
         if !in_ignored_folder && !rules.ignores(&name, false) {
             quota.admit(&name, data.len() as u64)?;
