@@ -31,7 +31,7 @@ pub struct Rendered {
     /// Store the hooks and run none for this revision, as when a release is taken over unchanged.
     pub skip_hooks: bool,
     /// The chart's `crds/` files: created and upgraded, never deleted.
-    pub crds: Vec<Document>,
+    pub crds: Arc<[Document]>,
     /// The CRDs whose keep policy is a default and not their author's. These are held, so an approval deletes them.
     pub default_keep: BTreeSet<String>,
     /// The rendered `NOTES.txt`.

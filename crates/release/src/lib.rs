@@ -36,4 +36,4 @@ pub use self::manifest::Flaw;
 pub use self::operation::{Expected, Inspection, Preview, Release, Revision, Stored};
 pub use self::policy::{FieldOwner, FieldRule, Policy, Selector};
 pub use self::record::Status;
-pub use self::report::{Action, Change, Field, Held, HoldReason, Note, Progress, Report, settle_contest};
+pub use self::report::{Action, Change, Field, Held, HoldReason, Note, Progress, Report, Stamp, settle_contest};

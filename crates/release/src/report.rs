@@ -16,6 +16,18 @@ pub struct Report {
     pub changes: Vec<Change>,
     /// What was wrong with the manifest or the namespace, yet no reason to stop.
     pub warnings: Vec<String>,
+    /// Of its last write to the release's records, if it is a deploy, a repair or a rollback that made one.
+    pub stamp: Option<Stamp>,
+}
+
+/// A moment in the history of a cluster's release records, for [`Release::open_after`](crate::Release::open_after).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamp(pub(crate) String);
+
+impl Stamp {
+    pub(crate) fn of(secret: &serde_json::Value) -> Self {
+        Self(secret["metadata"]["resourceVersion"].as_str().unwrap_or_default().into())
+    }
 }
 
 /// What happened to one object.

@@ -210,7 +210,10 @@ impl Worker {
         let (name, mut sight, mut tracked) = (deployment.name_any(), Sight::default(), None);
         let current = release_id(&name, &deployment.spec.options);
         for id in &self.memory.releases {
-            let release = Release::open(shared.destination.cluster(), id.clone()).await?;
+            let release = match self.memory.written.as_ref().filter(|(written, _)| written == id) {
+                Some((_, stamp)) => Release::open_after(shared.destination.cluster(), id.clone(), stamp).await?,
+                None => Release::open(shared.destination.cluster(), id.clone()).await?,
+            };
             if Context::of(&release).is_some_and(|context| context.bundle == name) {
                 sight.held.extend(release.held());
                 let is_running = release.head().is_some_and(|head| head.status != release::Status::Uninstalled);

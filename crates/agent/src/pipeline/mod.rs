@@ -65,11 +65,23 @@ impl Desired {
 
     /// Finds out what there is to do. With `force`, that is a new revision even if the input is the same.
     pub(crate) async fn decide(&self, destination: &Destination, force: bool) -> Result<Decision, Error> {
+        self.decide_for(destination, force, false).await
+    }
+
+    /// As [`Self::decide`]. With `is_likely_new`, the decision must be applied to be trusted.
+    pub(crate) async fn decide_for(
+        &self,
+        destination: &Destination,
+        force: bool,
+        is_likely_new: bool,
+    ) -> Result<Decision, Error> {
         let account = destination.user_for(&self.options.service_account, self.context.is_from_hub()).await?;
         let cluster = destination.cluster_as(&account)?;
         self.check_namespace(destination.cluster()).await?;
         let values_from = values::read_all(&cluster, &self.options).await?;
-        let release = Release::open(&cluster, self.release_id()).await?;
+        let id = self.release_id();
+        let release =
+            if is_likely_new { Release::open_new(&cluster, id).await? } else { Release::open(&cluster, id).await? };
         let mut context = Context { account, ..self.context.clone() };
         let input = self.input(&context, destination.scope(), &values_from);
         if !force && release.holds(&input).await? {

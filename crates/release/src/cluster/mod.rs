@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 pub use self::discovery::{Discovery, Resource};
-pub(crate) use self::objects::{Address, Commit, Dependents, Reading};
+pub(crate) use self::objects::{Address, Commit, Dependents, Freshness, METADATA, Reading, WHOLE};
 pub use self::request::ApiError;
 pub(crate) use self::request::{Outcome, Request};
 use self::throttle::Throttle;

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::request::root_cause;
@@ -19,7 +19,9 @@ use crate::object::Fields;
 /// From this many objects of a kind in a namespace, one list is cheaper than reading each.
 const WORTH_LISTING: usize = 8;
 const PAGE: usize = 500;
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// The forms in which a list's items can be asked for.
+pub(crate) const WHOLE: &str = "application/json";
+pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// The path of an object or a collection.
 #[derive(Clone, Debug)]
@@ -67,6 +69,18 @@ impl Commit {
     }
 }
 
+/// How current a list must be.
+///
+/// For the latest state, a server whose etcd cannot vouch for its cache decodes the whole collection, whatever the labels
+/// select. The others come from the cache.
+#[derive(Clone, Copy)]
+pub(crate) enum Freshness<'a> {
+    Latest,
+    /// No older than this version of one of the collection's own objects.
+    Since(&'a str),
+    Any,
+}
+
 /// What becomes of the objects that a deleted one owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Dependents {
@@ -100,11 +114,35 @@ impl Cluster {
     }
 
     pub(crate) async fn list(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
-        Ok(self.pages(at, labels, "application/json", usize::MAX).await?.0)
+        Ok(self.pages(at, labels, WHOLE, usize::MAX).await?.0)
     }
 
     pub(crate) async fn list_metadata(&self, at: &Address, labels: &str) -> Result<Vec<Value>, ApiError> {
-        Ok(self.pages(at, labels, METADATA_LIST, usize::MAX).await?.0)
+        Ok(self.pages(at, labels, METADATA, usize::MAX).await?.0)
+    }
+
+    /// Lists the few objects that these labels select. A cache that cannot answer is passed over.
+    pub(crate) async fn list_as_of(
+        &self,
+        freshness: Freshness<'_>,
+        at: &Address,
+        labels: &str,
+        accept: &'static str,
+    ) -> Result<Vec<Value>, ApiError> {
+        let version = match freshness {
+            Freshness::Latest => None,
+            Freshness::Since(version) => Some(version),
+            Freshness::Any => Some("0"),
+        };
+        if let Some(version) = version.map(escaped) {
+            let query = format!("labelSelector={}&resourceVersion={version}", escaped(labels));
+            let uri = format!("{}?{query}&resourceVersionMatch=NotOlderThan", at.collection);
+            match self.json::<Page>(Request::get(uri).accept(accept)).await {
+                Err(ApiError::Refused(_)) => {}
+                page => return Ok(page?.items.unwrap_or_default()),
+            }
+        }
+        Ok(self.pages(at, labels, accept, usize::MAX).await?.0)
     }
 
     /// Lists until there are `enough` items, and says whether those are all.
@@ -144,7 +182,7 @@ impl Cluster {
             Default::default()
         } else {
             // An account may get what it may not list, so a refusal only means reading one by one.
-            self.pages(&resource.at(namespace, ""), "", "application/json", 2 * keys.len()).await.unwrap_or_default()
+            self.pages(&resource.at(namespace, ""), "", WHOLE, 2 * keys.len()).await.unwrap_or_default()
         };
         let mut listed: BTreeMap<_, _> =
             items.into_iter().map(|it| (it.text("/metadata/name").to_owned(), it)).collect();
@@ -170,11 +208,27 @@ impl Cluster {
         self.apply_as(MANAGER, at, body, commit).await
     }
 
+    /// As [`Self::apply`], with the precondition given apart, which spares a copy of the body.
+    pub(crate) async fn apply_at(
+        &self,
+        version: Option<&str>,
+        at: &Address,
+        body: &Value,
+        commit: Commit,
+    ) -> Result<Value, ApiError> {
+        let Some(version) = version else { return self.apply(at, body, commit).await };
+        let mut metadata = body["metadata"].clone();
+        metadata.put(&["resourceVersion"], version.into());
+        let fields = body.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+        let versioned: BTreeMap<_, _> = fields.chain([("metadata", &metadata)]).collect();
+        self.apply_as(MANAGER, at, &versioned, commit).await
+    }
+
     pub(crate) async fn apply_as(
         &self,
         manager: &str,
         at: &Address,
-        body: &Value,
+        body: &(impl Serialize + Sync),
         commit: Commit,
     ) -> Result<Value, ApiError> {
         let uri = format!("{at}?fieldManager={}&force=true{}", escaped(manager), commit.query());

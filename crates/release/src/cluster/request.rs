@@ -6,8 +6,8 @@ use bytes::Bytes;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER};
 use kube::core::Status;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
@@ -105,11 +105,12 @@ impl Request {
         Self { method: Method::GET, uri, accept: JSON, content_type: JSON, body, urgent: false }
     }
 
-    pub(crate) fn write(method: Method, uri: String, body: &Value) -> Self {
-        Self { method, body: body.to_string().into(), ..Self::get(uri) }
+    pub(crate) fn write(method: Method, uri: String, body: &impl Serialize) -> Self {
+        // Only a map whose keys are not text could fail, and JSON has none.
+        Self { method, body: serde_json::to_vec(body).unwrap_or_default().into(), ..Self::get(uri) }
     }
 
-    pub(crate) fn patch(uri: String, content_type: &'static str, body: &Value) -> Self {
+    pub(crate) fn patch(uri: String, content_type: &'static str, body: &impl Serialize) -> Self {
         Self { content_type, ..Self::write(Method::PATCH, uri, body) }
     }
 

@@ -1,5 +1,6 @@
 //! One apply, and the ways round a body that a plain create would have taken.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -7,7 +8,6 @@ use serde_json::Value;
 use super::Executor;
 use crate::cluster::{ApiError, Commit, Outcome};
 use crate::manifest::{Object, Schema};
-use crate::object::Fields;
 use crate::{Note, Problem, kinds};
 
 /// A version that no object has, yet one that a create ignores: with it, an apply can only create.
@@ -24,20 +24,18 @@ impl Executor<'_> {
         notes: &mut Vec<Note>,
     ) -> Result<Value, Problem> {
         let at = object.address()?;
-        let mut body = body.clone();
-        if let Some(version) = version {
-            body.put(&["metadata", "resourceVersion"], version.into());
-        }
+        let mut body = Cow::Borrowed(body);
+        let send = async |body: &Value, commit| self.cluster.apply_at(version, &at, body, commit).await;
         if !kinds::is_built_in(&object.key.group) && has_null(&body) {
-            self.conform(object, &mut body, notes).await?;
+            self.conform(object, body.to_mut(), notes).await?;
         }
-        let mut result = self.cluster.apply(&at, &body, commit).await;
-        if is_unexplained(&result) && self.conform(object, &mut body, notes).await? {
-            result = self.cluster.apply(&at, &body, commit).await;
+        let mut result = send(&body, commit).await;
+        if is_unexplained(&result) && self.conform(object, body.to_mut(), notes).await? {
+            result = send(&body, commit).await;
         }
         // Trouble in storage is answered in the same way as a body of the wrong type, but does not stop a dry run.
-        if is_unexplained(&result) && !is_unexplained(&self.cluster.apply(&at, &body, Commit::DryRun).await) {
-            return Ok(self.cluster.apply(&at, &body, commit).await?);
+        if is_unexplained(&result) && !is_unexplained(&send(&body, Commit::DryRun).await) {
+            return Ok(send(&body, commit).await?);
         }
         result.map_err(|error| match error.outcome() {
             Outcome::Unexplained | Outcome::BadRequest => Problem::Invalid(error.to_string()),

@@ -5,7 +5,7 @@ use crate::execute::{Executor, Ledger};
 use crate::manifest::{Event, Hook};
 use crate::plan::{Intent, Purpose, Step, Wave, intercepts_secrets};
 use crate::record::{Lock, Record};
-use crate::{Error, Status};
+use crate::{Error, Stamp, Status};
 
 pub(super) struct Attempt<'a> {
     pub(super) release: &'a Release,
@@ -82,9 +82,9 @@ impl Attempt<'_> {
     }
 
     /// Stores how far the attempt came, and frees the lock.
-    pub(super) async fn close(&mut self, outcome: Result<(), Error>) -> Result<(), Error> {
+    pub(super) async fn close(&mut self, outcome: Result<(), Error>) -> Result<Stamp, Error> {
         if matches!(outcome, Err(Error::LockLost)) {
-            return outcome;
+            return Err(Error::LockLost);
         }
         let Executor { planner, plan, .. } = self.executor;
         if self.is_revision() {
@@ -100,8 +100,8 @@ impl Attempt<'_> {
         }
         self.update_record();
         let released = self.lock.release(&self.record).await;
-        outcome.and(released)?;
+        let stamp = outcome.and(released)?;
         let late: Vec<_> = plan.steps.iter().filter(|step| self.comes_after_the_record(step)).collect();
-        self.executor.write_all(&late, &mut self.ledger).await
+        self.executor.write_all(&late, &mut self.ledger).await.map(|()| stamp)
     }
 }

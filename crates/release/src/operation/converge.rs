@@ -81,11 +81,12 @@ impl Release {
 
         let inventory = planner.inventory_during(&plan);
         if is_settled(&record, &planner, &plan, &inventory, &warnings) {
-            return Ok(Report { revision: record.revision(), changes: unchanged(&plan), warnings });
+            return Ok(Report { revision: record.revision(), changes: unchanged(&plan), warnings, stamp: None });
         }
         open(&mut record, &planner, &plan, &inventory, &warnings);
         let attachment = if record.is_stored() { Vec::new() } else { Attachment::detach(&mut record, crds)? };
         let lock = self.lock(&mut record, &attachment, &executor).await?;
+        drop(attachment);
 
         let mut attempt = Attempt {
             release: self,
@@ -96,8 +97,8 @@ impl Release {
             ledger: Ledger { inventory, changes: Vec::new() },
         };
         let outcome = lock.hold(run.unless_cancelled(attempt.carry_out())).await;
-        attempt.close(outcome).await?;
-        Ok(Report { revision: attempt.record.revision(), changes: attempt.ledger.changes, warnings })
+        let stamp = Some(attempt.close(outcome).await?);
+        Ok(Report { revision: attempt.record.revision(), changes: attempt.ledger.changes, warnings, stamp })
     }
 
     /// Stores the record, locked. If a webhook of the release's own stands in the way, its mending goes first.

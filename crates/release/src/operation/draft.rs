@@ -1,5 +1,7 @@
 //! The revision that an operation works toward: a new render, the stored one, or an earlier one.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::Release;
@@ -16,22 +18,23 @@ pub(super) struct Draft {
     pub(super) purpose: Purpose,
     pub(super) objects: Parsed,
     pub(super) hooks: Vec<Hook>,
-    pub(super) crds: Vec<Document>,
+    pub(super) crds: Arc<[Document]>,
 }
 
 impl Draft {
     /// Objects are always read from the manifest as stored, so a retry applies just what the first attempt did.
     fn new(
         record: Record,
-        payload: &HelmRelease,
+        documents: &[Document],
+        hooks: Vec<Hook>,
         state: State,
         purpose: Purpose,
-        crds: Vec<Document>,
+        crds: Arc<[Document]>,
     ) -> Result<Self, Error> {
         let mut objects = Parsed::default();
         objects.read(&crds, Origin::ChartCrds)?;
-        objects.read(&payload.documents(), Origin::Manifest)?;
-        Ok(Self { record, state, purpose, objects, hooks: payload.hooks.clone(), crds })
+        objects.read(documents, Origin::Manifest)?;
+        Ok(Self { record, state, purpose, objects, hooks, crds })
     }
 }
 
@@ -67,7 +70,8 @@ impl Release {
         let attachment = self.whole(head).await?;
         let state = head.state.clone().unwrap_or_else(|| self.inherited_state());
         let purpose = if head.status() == Status::Deployed { Purpose::Repair } else { Purpose::Revision };
-        Draft::new(head.clone(), &attachment.restore(head), state, purpose, attachment.crds)
+        let payload = attachment.restore(head);
+        Draft::new(head.clone(), &payload.documents(), payload.hooks, state, purpose, attachment.crds)
     }
 
     /// A new revision with an earlier one's manifest; by default, the last before the newest that was deployed.
@@ -109,7 +113,7 @@ impl Release {
         attachment.ok_or_else(|| self.lacks(format!("readable revision {}; deploy it again", record.revision())))
     }
 
-    fn next_draft(&self, mut payload: HelmRelease, mut state: State, crds: Vec<Document>) -> Result<Draft, Error> {
+    fn next_draft(&self, mut payload: HelmRelease, mut state: State, crds: Arc<[Document]>) -> Result<Draft, Error> {
         let now = Timestamp::now().to_string();
         let first = self.records.last().filter(|_| self.is_upgrade()).map(|head| head.helm.info.first_deployed.clone());
         (payload.namespace, payload.name) = (self.id().namespace.clone(), self.id().name.clone());
@@ -122,6 +126,7 @@ impl Release {
         payload.chart.discard("/metadata/annotations", "fleet.cattle.io/agent-namespace");
         state.hooks_done.clear();
         state.adopted = false;
-        Draft::new(Record::new(payload.clone()), &payload, state, Purpose::Revision, crds)
+        let (documents, hooks) = (payload.documents(), payload.hooks.clone());
+        Draft::new(Record::new(payload), &documents, hooks, state, Purpose::Revision, crds)
     }
 }

@@ -9,6 +9,7 @@ mod preview;
 mod remove;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
@@ -17,18 +18,19 @@ use serde_json::Value;
 pub use self::expected::{Expected, Inspection};
 pub use self::foreign::Stored;
 pub use self::preview::Preview;
+use crate::cluster::Freshness;
 use crate::manifest::{Origin, Parsed};
 use crate::object::Fields;
 use crate::record::{Inventory, OURS, Operation, Record, Standing, State, Store, wait_until_free};
 use crate::survey::Survey;
-use crate::{Cluster, Error, Held, ObjectKey, ReleaseId, Rendered, Run, Status};
+use crate::{Cluster, Error, Held, ObjectKey, ReleaseId, Rendered, Run, Stamp, Status};
 
 /// A release as its records stood when it was opened. Open it again after an operation.
 #[derive(Clone)]
 pub struct Release {
     store: Store,
     /// Oldest first.
-    records: Vec<Record>,
+    records: Arc<[Record]>,
 }
 
 /// One entry of a release's history.
@@ -75,7 +77,26 @@ impl Release {
     /// Reads a release's records, whoever wrote them. A release that has none yet opens too.
     pub async fn open(cluster: &Cluster, id: ReleaseId) -> Result<Self, Error> {
         let store = Store { cluster: cluster.clone(), release: id };
-        Ok(Self { records: store.records().await?, store })
+        Ok(Self { records: store.records(Freshness::Latest).await?.into(), store })
+    }
+
+    /// As [`Self::open`] and cheaper for the server, for a caller that needs to see no more than a [`Report`] did.
+    ///
+    /// [`Report`]: crate::Report
+    pub async fn open_after(cluster: &Cluster, id: ReleaseId, stamp: &Stamp) -> Result<Self, Error> {
+        let store = Store { cluster: cluster.clone(), release: id };
+        Ok(Self { records: store.records(Freshness::Since(&stamp.0)).await?.into(), store })
+    }
+
+    /// As [`Self::open`] and cheaper for the server, for a release that is likely to be new and is about to be deployed.
+    ///
+    /// It may miss one that was made a moment ago. Deploying then ends in [`Error::Raced`].
+    pub async fn open_new(cluster: &Cluster, id: ReleaseId) -> Result<Self, Error> {
+        let store = Store { cluster: cluster.clone(), release: id };
+        if store.record_metadata(Freshness::Any).await?.is_empty() {
+            return Ok(Self { records: Arc::default(), store });
+        }
+        Self::open(cluster, store.release).await
     }
 
     /// The releases with a record of ours that matches a label selector.

@@ -53,7 +53,7 @@ impl Release {
             !plan.leftovers.is_empty() && plan.leftovers.iter().all(|it| matches!(it.fate, Fate::Hold(_)));
         if record.status() == Status::Uninstalled && still_holds_all && !record.is_locked() {
             plan.leftovers.iter().for_each(|leftover| executor.settle(leftover, &leftover.fate, &mut ledger));
-            return Ok(Report { revision: record.revision(), changes: ledger.changes, warnings: Vec::new() });
+            return Ok(Report { revision: record.revision(), changes: ledger.changes, ..Report::default() });
         }
         record.state.insert(planner.state.clone()).inventory = ledger.inventory.clone();
         let uninstalls = planner.purpose == Purpose::Removal && record.status() != Status::Uninstalled;
@@ -72,7 +72,7 @@ impl Release {
         let mut attempt = Attempt { release: self, executor, lock: &lock, record, hooks, ledger };
         let outcome = lock.hold(run.unless_cancelled(attempt.delete(has_hooks))).await;
         attempt.close_deletion(outcome).await?;
-        Ok(Report { revision: attempt.record.revision(), changes: attempt.ledger.changes, warnings: Vec::new() })
+        Ok(Report { revision: attempt.record.revision(), changes: attempt.ledger.changes, ..Report::default() })
     }
 }
 
@@ -130,7 +130,7 @@ impl Attempt<'_> {
         }
         self.update_record();
         let released = self.lock.release(&self.record).await;
-        outcome.and(released)
+        outcome.and(released.map(drop))
     }
 
     /// The newest record goes last, so that a removal that is cut short can be run again.

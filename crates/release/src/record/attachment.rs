@@ -3,6 +3,7 @@
 //! It is stored in immutable Secrets that are named by its digest, before the record that refers to them.
 
 use std::io;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
@@ -28,7 +29,7 @@ const TOO_LARGE: &str = "---\n# The manifest is too large for a Helm release rec
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Attachment {
-    pub(crate) crds: Vec<Document>,
+    pub(crate) crds: Arc<[Document]>,
     overflow: Option<Overflow>,
 }
 
@@ -53,14 +54,16 @@ impl Reference {
 
 impl Attachment {
     /// Makes a new record fit its Secret, giving up what matters least first. Returns the packed attachment.
-    pub(crate) fn detach(record: &mut Record, crds: Vec<Document>) -> io::Result<Vec<u8>> {
+    pub(crate) fn detach(record: &mut Record, crds: Arc<[Document]>) -> io::Result<Vec<u8>> {
         let mut attachment = Self { crds, overflow: None };
+        let mut is_too_large = !fits(record)?;
         for parts in [["files", "templates"], ["schema", "values"]] {
-            if !fits(record)? {
+            if is_too_large {
                 parts.into_iter().for_each(|part| record.helm.chart.put(&[part], Value::Null));
+                is_too_large = !fits(record)?;
             }
         }
-        if !fits(record)? {
+        if is_too_large {
             let helm = &mut record.helm;
             helm.info.notes.clear();
             let manifest = std::mem::replace(&mut helm.manifest, TOO_LARGE.into());
@@ -87,11 +90,10 @@ impl Attachment {
 }
 
 fn fits(record: &Record) -> io::Result<bool> {
-    let stored_size = |payload: usize, state: usize| payload.div_ceil(3) * 4 + state;
-    let state = pack(&record.state)?.len();
-    // Most records fit even uncompressed, and measuring that is cheaper.
-    Ok(stored_size(serde_json::to_vec(&record.helm)?.len(), state) <= RECORD_SIZE
-        || stored_size(pack(&record.helm)?.len(), state) <= RECORD_SIZE)
+    // The payload is stored in base64.
+    let room = RECORD_SIZE.saturating_sub(pack(&record.state)?.len()) / 4 * 3;
+    // Most records fit even uncompressed, and trying that is cheaper.
+    Ok(serde_json::to_writer(&mut *vec![0; room], &record.helm).is_ok() || pack(&record.helm)?.len() <= room)
 }
 
 fn reference(record: &Record) -> Option<&Reference> {

@@ -3,6 +3,7 @@
 //! The holder renews it, and stops working when it cannot. Others take it once they have watched it stand still for
 //! longer than that takes. Each side times only its own clock, so clocks need not agree.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,9 +12,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Record, Store};
 use crate::backoff::Backoff;
-use crate::cluster::{ApiError, Commit, Outcome, Request};
+use crate::cluster::{ApiError, Commit, Freshness, Outcome, Request};
 use crate::object::Fields;
-use crate::{Error, Progress, Run};
+use crate::{Error, Progress, Run, Stamp};
 
 const HOLDER: &str = "moorline.dev/holder";
 const LOCKED: &str = "moorline.dev/locked";
@@ -54,9 +55,9 @@ impl Record {
 /// Waits until nobody is at work on the release, and returns its records.
 ///
 /// If the other deployer finishes, whatever the caller decided from `records` is out of date: [`Error::Raced`].
-pub(crate) async fn wait_until_free(store: &Store, records: &[Record], run: &Run) -> Result<Vec<Record>, Error> {
+pub(crate) async fn wait_until_free(store: &Store, records: &Arc<[Record]>, run: &Run) -> Result<Arc<[Record]>, Error> {
     let Some(head) = records.last().filter(|head| head.is_locked() || head.may_be_helms(run)) else {
-        return Ok(records.to_vec());
+        return Ok(records.clone());
     };
     let by = if head.is_locked() { "another moorline" } else { "Helm (if it was interrupted, use --force)" };
     run.tell(Progress::Waiting(format!("revision {} is being deployed by {by}", head.revision())));
@@ -76,9 +77,9 @@ pub(crate) async fn wait_until_free(store: &Store, records: &[Record], run: &Run
             (version, unchanged_since) = (seen.text("/metadata/resourceVersion").into(), Instant::now());
         }
     }
-    let records = store.records().await?;
+    let records = store.records(Freshness::Latest).await?;
     let is_abandoned = records.last().is_some_and(|it| it.revision() == head.revision() && it.version() == version);
-    if is_abandoned { Ok(records) } else { Err(Error::Raced) }
+    if is_abandoned { Ok(records.into()) } else { Err(Error::Raced) }
 }
 
 pub(crate) struct Lock<'a> {
@@ -94,17 +95,16 @@ impl<'a> Lock<'a> {
         let holder = hex::encode(rand::random::<[u8; 8]>());
         let lock = Self { store, secret: record.secret_name(), holder, taken: Instant::now() };
         let is_new = !record.is_stored();
-        match lock.write_locked(record).await? {
+        let written = match lock.write_locked(record).await? {
             // An earlier attempt whose answer was lost looks the same as a rival, until the holder is read.
-            Err(cause) if matches!(cause.outcome(), Outcome::AlreadyExists | Outcome::Stale) => {}
+            Err(cause) if matches!(cause.outcome(), Outcome::AlreadyExists | Outcome::Stale) => None,
             Err(cause) if cause.outcome() == Outcome::NotFound && !is_new => return Err(Error::Raced),
-            result => drop(result.map_err(|cause| store.unwritable(cause))?),
-        }
-        let stored = store.cluster.list_metadata(&store.at(""), &store.selector()).await;
-        let (mine, others): (Vec<_>, Vec<_>) = stored
-            .map_err(|cause| store.unreadable(cause))?
-            .into_iter()
-            .partition(|it| it["metadata"]["name"] == *lock.secret);
+            result => Some(Stamp::of(&result.map_err(|cause| store.unwritable(cause))?)),
+        };
+        // A rival that wrote after us is the one to step back, so it is enough to see all that came before.
+        let freshness = written.as_ref().map_or(Freshness::Latest, |stamp| Freshness::Since(&stamp.0));
+        let (mine, others): (Vec<_>, Vec<_>) =
+            store.record_metadata(freshness).await?.into_iter().partition(|it| it["metadata"]["name"] == *lock.secret);
         let mine = mine.into_iter().find(|it| it.annotation(HOLDER) == Some(&lock.holder)).ok_or(Error::Raced)?;
         record.metadata = mine["metadata"].clone();
         let is_as_seen = |other: &Value| seen.iter().any(|it| it.version() == other.text("/metadata/resourceVersion"));
@@ -113,7 +113,7 @@ impl<'a> Lock<'a> {
             return Ok(lock);
         }
         match seen.iter().find(|it| it.revision() == record.revision()) {
-            Some(before) => lock.release(before).await?,
+            Some(before) => drop(lock.release(before).await?),
             None => store.delete(record).await?,
         }
         // Two deployers can each see the other and both step back, so they must not return in step.
@@ -152,7 +152,7 @@ impl<'a> Lock<'a> {
             let sent = Instant::now();
             let renewal = self.patch([(annotation_pointer(RENEWED), json!(Timestamp::now()))]);
             match timeout_at(renewed + GIVE_UP_AFTER, renewal).await {
-                Ok(Ok(())) => renewed = sent,
+                Ok(Ok(_)) => renewed = sent,
                 Ok(Err(cause)) if !is_lost(&cause) && renewed.elapsed() + RENEW_EVERY < GIVE_UP_AFTER => {}
                 Ok(Err(_)) | Err(_) => return,
             }
@@ -161,15 +161,15 @@ impl<'a> Lock<'a> {
 
     /// Stores the record, and keeps the lock.
     pub(crate) async fn save(&self, record: &Record) -> Result<(), Error> {
-        self.store_record(record, "true").await
+        self.store_record(record, "true").await.map(drop)
     }
 
     /// Stores the record, and frees the lock in the same write.
-    pub(crate) async fn release(&self, record: &Record) -> Result<(), Error> {
+    pub(crate) async fn release(&self, record: &Record) -> Result<Stamp, Error> {
         self.store_record(record, "false").await
     }
 
-    async fn store_record(&self, record: &Record, locked: &str) -> Result<(), Error> {
+    async fn store_record(&self, record: &Record, locked: &str) -> Result<Stamp, Error> {
         let changes = [
             ("/data".into(), record.data()?),
             ("/metadata/labels".into(), json!(record.labels(Timestamp::now()))),
@@ -181,13 +181,13 @@ impl<'a> Lock<'a> {
     }
 
     /// Changes the Secret, unless the lock has passed to another holder.
-    async fn patch(&self, changes: impl IntoIterator<Item = (String, Value)>) -> Result<(), ApiError> {
+    async fn patch(&self, changes: impl IntoIterator<Item = (String, Value)>) -> Result<Stamp, ApiError> {
         let guard = json!({ "op": "test", "path": annotation_pointer(HOLDER), "value": self.holder });
         let changes = changes.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
-        let operations = std::iter::once(guard).chain(changes).collect();
+        let operations: Vec<_> = std::iter::once(guard).chain(changes).collect();
         let uri = self.store.at(&self.secret).for_write(Commit::Yes);
         let request = Request::patch(uri, "application/json-patch+json", &operations).brief().urgent();
-        self.store.cluster.send(request).await.map(drop)
+        self.store.cluster.json(request).await.map(|secret| Stamp::of(&secret))
     }
 }
 

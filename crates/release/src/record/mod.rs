@@ -11,7 +11,7 @@ mod store;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
@@ -121,9 +121,9 @@ impl Record {
 }
 
 fn pack(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
-    encoder.write_all(&serde_json::to_vec(value)?)?;
-    encoder.finish()
+    let mut writer = BufWriter::with_capacity(64 << 10, GzEncoder::new(Vec::new(), Compression::new(4)));
+    serde_json::to_writer(&mut writer, value)?;
+    writer.into_inner()?.finish()
 }
 
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Option<T> {

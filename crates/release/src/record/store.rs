@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::cluster::{Address, ApiError, Cluster, Commit, Dependents, Request, Resource};
+use crate::cluster::{Address, ApiError, Cluster, Commit, Dependents, Freshness, METADATA, Request, Resource, WHOLE};
 use crate::kinds::SECRET;
 use crate::{Error, ReleaseId};
 
@@ -32,18 +32,23 @@ impl Store {
         Resource::stable(SECRET).at(&self.release.namespace, name)
     }
 
-    pub(super) fn selector(&self) -> String {
+    fn selector(&self) -> String {
         format!("owner=helm,name={}", self.release.name)
     }
 
     /// The release's records, oldest first.
-    pub(crate) async fn records(&self) -> Result<Vec<Record>, Error> {
-        let secrets =
-            self.cluster.list(&self.at(""), &self.selector()).await.map_err(|cause| self.unreadable(cause))?;
+    pub(crate) async fn records(&self, freshness: Freshness<'_>) -> Result<Vec<Record>, Error> {
+        let secrets = self.cluster.list_as_of(freshness, &self.at(""), &self.selector(), WHOLE).await;
+        let secrets = secrets.map_err(|cause| self.unreadable(cause))?;
         let records = secrets.into_iter().filter_map(|secret| Record::from_secret(secret).transpose());
         let mut records = records.collect::<Result<Vec<_>, _>>()?;
         records.sort_by_key(Record::revision);
         Ok(records)
+    }
+
+    pub(crate) async fn record_metadata(&self, freshness: Freshness<'_>) -> Result<Vec<Value>, Error> {
+        let secrets = self.cluster.list_as_of(freshness, &self.at(""), &self.selector(), METADATA).await;
+        secrets.map_err(|cause| self.unreadable(cause))
     }
 
     /// Rewrites an older record, which frees any lock that was left on it. The caller holds the release's lock.

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 pub(crate) use self::history::in_effect;
-use crate::cluster::{ApiError, Cluster, Discovery, Reading, Resource};
+use crate::cluster::{ApiError, Cluster, Discovery, Freshness, Reading, Resource};
 use crate::kinds::{self, AUTOSCALER};
 use crate::manifest::{Manifest, Parsed};
 use crate::object::Fields;
@@ -134,7 +134,7 @@ impl Survey<'_> {
         let mut owners = BTreeMap::new();
         for release in marked.into_iter().filter(|it| *it != planner.release && !planner.claims.contains_key(it)) {
             let store = Store { cluster: self.store.cluster.clone(), release };
-            let Ok(records) = store.records().await else { continue };
+            let Ok(records) = store.records(Freshness::Latest).await else { continue };
             let inventory = history::inventory(&store, &records, &planner.facts.discovery).await?;
             let is_live = records.last().is_some_and(|head| !head.status().is_removed());
             owners.insert(store.release, inventory.wanted().filter(|_| is_live).cloned().collect());

@@ -1,9 +1,9 @@
 //! Release records: Helm reads ours, we read Helm's, and none can wedge a release.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rand::{Rng, SeedableRng};
-use release::{Action, Error};
+use release::{Action, Error, Release};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
@@ -240,5 +240,36 @@ async fn a_retry_applies_the_stored_manifest_and_not_a_new_render() -> Result<()
     rig.kubectl("create namespace NS-late", "").await?;
     rig.converge(&render("second")).await?;
     assert_eq!(rig.sandbox.get("ConfigMap", &rig.fill("NS-late"), "c").await?["data"]["password"], "first");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_opened_from_the_cache_shows_the_write_it_follows() -> Result<()> {
+    let rig = Rig::new().await?;
+    for revision in 1..=3 {
+        let report = rig.try_deploy(&[&config("c", &format!("k: v{revision}"))]).await?;
+        let release = Release::open_after(&rig.cluster, rig.id(), &report.stamp.context("no stamp")?).await?;
+        let head = release.head().context("no revision")?;
+        assert_eq!((head.number, head.status), (revision, release::Status::Deployed));
+    }
+    assert_eq!(Release::open_new(&rig.cluster, rig.id()).await?.history().len(), 2);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_release_that_only_seemed_new_is_not_installed_over() -> Result<()> {
+    // By the third revision the first is gone, so its name is free again.
+    for revisions in [1, 3] {
+        let rig = Rig::new().await?;
+        let stale = Release::open_new(&rig.cluster, rig.id()).await?;
+        for revision in 1..=revisions {
+            rig.deploy(&[&config("c", &format!("k: v{revision}"))]).await?;
+        }
+        let history = rig.history().await?;
+        let result = stale.deploy(&rig.render(&[&config("c", "k: stale")]), &rig.run).await;
+        assert!(matches!(result, Err(Error::Raced)), "{result:?}");
+        assert_eq!(rig.history().await?, history);
+        assert_eq!(rig.get("ConfigMap", "c").await?["data"]["k"], format!("v{revisions}"));
+    }
     Ok(())
 }

@@ -69,15 +69,16 @@ impl Rig {
             policy: self.policy.clone(),
             ..Rendered::default()
         };
+        let mut crds = Vec::new();
         for (index, text) in documents.iter().enumerate() {
             let list = match text {
                 _ if text.contains("helm.sh/hook") => &mut rendered.hooks,
-                _ if text.starts_with("# crds/") => &mut rendered.crds,
+                _ if text.starts_with("# crds/") => &mut crds,
                 _ => &mut rendered.documents,
             };
             list.push(Document { source: format!("app/templates/{index}.yaml"), text: self.fill(text) });
         }
-        rendered
+        Rendered { crds: crds.into(), ..rendered }
     }
 
     pub(crate) async fn try_deploy(&self, documents: &[&str]) -> Result<Report, Error> {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use api::{BundleDeployment, labels};
 use health::{Seen, Target};
 use kube::ResourceExt;
-use release::{Action, ObjectKey, ReleaseId, Report, Run};
+use release::{Action, ObjectKey, ReleaseId, Report, Run, Stamp};
 use tokio::time::Instant;
 
 use super::board::{Board, Owner, goal};
@@ -38,6 +38,8 @@ pub(super) enum Reached {
 pub(super) struct Memory {
     /// Every release that is or was this BundleDeployment's, and may still have objects.
     pub(super) releases: BTreeSet<ReleaseId>,
+    /// The release that the last attempt wrote, if nothing of it was written after that.
+    pub(super) written: Option<(ReleaseId, Stamp)>,
     /// Kept so that drift is corrected while the hub is away.
     values: Option<(String, api::Values)>,
 }
@@ -60,6 +62,7 @@ pub(super) struct Pass<'a> {
 
 impl Pass<'_> {
     pub(super) async fn run(mut self) -> Result<Reached, Error> {
+        self.memory.written = None;
         self.read(census::take(self.shared)).await?;
         let owner = self.owner();
         let ours =
@@ -99,7 +102,7 @@ impl Pass<'_> {
 
     /// Writes only if something is owed, so drift stays unless it is to be corrected. Says whether all that the
     /// revision dropped is gone.
-    async fn apply(&self, desired: &Desired, decision: Decision, run: &Run) -> Result<bool, Error> {
+    async fn apply(&mut self, desired: &Desired, decision: Decision, run: &Run) -> Result<bool, Error> {
         let (id, release) = (desired.release_id(), &decision.release);
         let mut is_pruned = release.postponed().is_empty();
         let has_lost_held = release.held().iter().any(|held| self.board(|board| board.is_claimed(&held.key)));
@@ -110,6 +113,7 @@ impl Pass<'_> {
             let report = desired.apply(&self.shared.destination, decision, false, run).await?;
             is_pruned = !report.changes.iter().any(|change| change.action == Action::Postponed);
             log(&report);
+            self.memory.written = report.stamp.map(|stamp| (id.clone(), stamp));
         }
         self.delete_copies(&dropped_copies, &id).await?;
         Ok(is_pruned)
@@ -125,7 +129,8 @@ impl Pass<'_> {
             let user = destination.user_for(&desired.options.service_account, true).await?;
             copies::write(&destination.cluster_as(&user)?, &name, &desired.options, &originals).await?;
         }
-        let decision = self.read(desired.decide(destination, false)).await?;
+        let is_likely_new = !is_paused && !self.memory.releases.contains(&desired.release_id());
+        let decision = self.read(desired.decide_for(destination, false, is_likely_new)).await?;
 
         // Of two bundles that want one release, it stays with the one that has it.
         let (release, holder) = (desired.release_id(), Context::of(&decision.release).map(|context| context.bundle));

@@ -70,6 +70,7 @@ impl Pass<'_> {
                 }
             }
             if !going.is_empty() {
+                self.memory.written = None;
                 log(&release.approve(&going, run).await?);
                 self.open_own(id).await?;
             }
