@@ -61,11 +61,18 @@ struct Samples {
     writes: usize,
 }
 
+/// How one piece of work compares with Helm.
+struct Verdict {
+    work: String,
+    speedup: f64,
+    missed: Vec<String>,
+}
+
 pub(super) fn run(args: &Args, binary: &Path) -> Result<()> {
     println!("| Work | Wall, ms | Helm's | Times faster | Peak, MiB | Helm's | Writes | Helm's |");
     println!("|---|{}", "--:|".repeat(7));
-    let missed = tokio::runtime::Runtime::new()?.block_on(async {
-        let mut missed = config_maps(args.runs, binary).await?;
+    let verdicts = tokio::runtime::Runtime::new()?.block_on(async {
+        let mut verdicts = config_maps(args.runs, binary).await?;
         for (name, path, upgrade) in [
             ("external-secrets", "incidents/charts/external-secrets-0.19.2.tgz", json!({"log": {"level": "debug"}})),
             (
@@ -75,15 +82,26 @@ pub(super) fn run(args: &Args, binary: &Path) -> Result<()> {
             ),
         ] {
             let Some(archive) = sandbox::shared_dir(path) else { continue };
-            missed.extend(real_chart(args.runs, binary, name, &archive, upgrade).await?);
+            verdicts.extend(real_chart(args.runs, binary, name, &archive, upgrade).await?);
         }
-        anyhow::Ok(missed)
+        anyhow::Ok(verdicts)
     })?;
+    print_chart(&verdicts);
+    let missed: Vec<_> = verdicts.into_iter().flat_map(|verdict| verdict.missed).collect();
     ensure!(missed.is_empty(), "targets missed:\n  {}", missed.join("\n  "));
     Ok(())
 }
 
-async fn config_maps(runs: u16, binary: &Path) -> Result<Vec<String>> {
+/// In Mermaid, for `docs/performance.md`.
+fn print_chart(verdicts: &[Verdict]) {
+    let (names, bars): (Vec<_>, Vec<_>) =
+        verdicts.iter().map(|verdict| (format!("{:?}", verdict.work), format!("{:.1}", verdict.speedup))).unzip();
+    let longest = verdicts.iter().map(|verdict| verdict.speedup).fold(0.0, f64::max).ceil();
+    println!("\n```mermaid\nxychart-beta horizontal\n  title \"Times faster than Helm\"");
+    println!("  x-axis [{}]\n  y-axis 0 --> {longest}\n  bar [{}]\n```", names.join(", "), bars.join(", "));
+}
+
+async fn config_maps(runs: u16, binary: &Path) -> Result<Vec<Verdict>> {
     let (sandbox, repo) = (Sandbox::start().await?, Scratch::new()?);
     let chart = repo.path().join("chart");
     fs::create_dir_all(chart.join("templates"))?;
@@ -101,19 +119,19 @@ async fn config_maps(runs: u16, binary: &Path) -> Result<Vec<String>> {
         }
         floor.push(create_barely(&sandbox).await?);
     }
-    let missed = judge(&work, &samples);
+    let verdicts = judge(&work, &samples);
     println!("| The floor for the install | {:.0} | | | | | {OBJECTS} | |", Usage::median(&floor).wall_ms);
-    Ok(missed)
+    Ok(verdicts)
 }
 
 /// Each run has a control plane of its own, since the chart's CRDs can be new only once.
-async fn real_chart(runs: u16, binary: &Path, name: &str, archive: &Path, upgrade: Value) -> Result<Vec<String>> {
+async fn real_chart(runs: u16, binary: &Path, name: &str, archive: &Path, upgrade: Value) -> Result<Vec<Verdict>> {
     let repo = Scratch::new()?;
     let mut unpack = tokio::process::Command::new("tar");
     let chart = repo.path().join("chart");
     fs::create_dir(&chart)?;
     unpack.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(&chart).run().await?;
-    let work = [(format!("Install {name}"), json!({})), ("Upgrade it".into(), upgrade)]
+    let work = [(format!("Install {name}"), json!({})), (format!("Upgrade {name}"), upgrade)]
         .map(|(name, values)| Work { memory_saving: 2.0, ..Work::new(name, values, 2.0) });
     let mut samples = [(); 2].map(|()| vec![Samples::default(); work.len()]);
     for _ in 0..runs {
@@ -175,9 +193,9 @@ async fn create_barely(sandbox: &Sandbox) -> Result<Usage> {
     Ok(Usage { wall_ms: start.elapsed().as_secs_f64() * 1e3, cpu_ms: 0.0, peak_mib: 0.0 })
 }
 
-/// Prints a row for each piece of work, and returns the targets that were missed.
-fn judge(work: &[Work], [ours, helms]: &[Vec<Samples>; 2]) -> Vec<String> {
-    let mut missed = Vec::new();
+/// Prints a row for each piece of work.
+fn judge(work: &[Work], [ours, helms]: &[Vec<Samples>; 2]) -> Vec<Verdict> {
+    let mut verdicts = Vec::new();
     for ((work, ours), helms) in work.iter().zip(ours).zip(helms) {
         let (our, helm) = (Usage::median(&ours.usage), Usage::median(&helms.usage));
         let gain = helm.over(our);
@@ -190,8 +208,8 @@ fn judge(work: &[Work], [ours, helms]: &[Vec<Samples>; 2]) -> Vec<String> {
             (gain.peak_mib >= work.memory_saving, format!("not {} times less memory", work.memory_saving)),
             (ours.writes <= work.most_writes, format!("more than {} writes", work.most_writes)),
         ];
-        missed
-            .extend(targets.into_iter().filter(|(is_met, _)| !is_met).map(|(_, how)| format!("{}: {how}", work.name)));
+        let missed = targets.into_iter().filter(|(is_met, _)| !is_met).map(|(_, how)| format!("{}: {how}", work.name));
+        verdicts.push(Verdict { work: work.name.clone(), speedup: gain.wall_ms, missed: missed.collect() });
     }
-    missed
+    verdicts
 }
