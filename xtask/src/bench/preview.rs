@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::process::{Usage, apart};
 
 const SPEEDUP: f64 = 50.0;
+/// The exit code of a `diff` that has something to show.
+const FOUND_CHANGES: i32 = 1;
 const RELEASE: &str = "ingress";
 /// The change: what `controller.resources.requests.memory` is before and after.
 const MEMORY: [&str; 2] = ["90Mi", "128Mi"];
@@ -89,7 +91,9 @@ fn preview(binary: &Path, chart: &Path, count: u32, scratch: &Path) -> Result<Us
     let is_right = group["clusters"].as_array().map(Vec::len) == Some(count as usize)
         && group["objects"][0]["fields"][0]["after"] == MEMORY[1];
     ensure!(is_right, "the preview is wrong: {answer:#}");
-    Usage::of_success(apart(binary)?.args(command.get_args()))
+    let (usage, code) = Usage::of(apart(binary)?.args(command.get_args()))?;
+    ensure!(code == FOUND_CHANGES, "the preview exited with {code}");
+    Ok(usage)
 }
 
 /// The sum over every run of Helm. Comparing its outputs is not counted.

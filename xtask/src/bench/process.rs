@@ -17,18 +17,18 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    /// Runs a command made by [`apart`], discarding its output. Also tells whether it succeeded.
-    pub(super) fn of(command: &mut Command) -> Result<(Self, bool)> {
+    /// Runs a command made by [`apart`], discarding its output. Also tells its exit code.
+    pub(super) fn of(command: &mut Command) -> Result<(Self, i32)> {
         let output = command.stdin(Stdio::null()).output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let (wall_ms, cpu_ms, peak_mib, succeeded) = serde_json::from_slice(&output.stdout)?;
-        Ok((Self { wall_ms, cpu_ms, peak_mib }, succeeded))
+        let (wall_ms, cpu_ms, peak_mib, code) = serde_json::from_slice(&output.stdout)?;
+        Ok((Self { wall_ms, cpu_ms, peak_mib }, code))
     }
 
     /// As [`Self::of`], for a command that must succeed.
     pub(super) fn of_success(command: &mut Command) -> Result<Self> {
-        let (usage, succeeded) = Self::of(command)?;
-        ensure!(succeeded, "{command:?} failed");
+        let (usage, code) = Self::of(command)?;
+        ensure!(code == 0, "{command:?} exited with {code}");
         Ok(usage)
     }
 
@@ -66,10 +66,10 @@ pub(super) fn tell(program: &Path, arguments: &[String]) -> Result<()> {
     let start = Instant::now();
     let ended = command.spawn().and_then(Wait4::wait4).with_context(|| format!("cannot run {command:?}"))?;
     let wall_ms = start.elapsed().as_secs_f64() * 1e3;
-    ensure!(ended.status.code().is_some(), "{command:?} ended with {}", ended.status);
+    let code = ended.status.code().with_context(|| format!("{command:?} ended with {}", ended.status))?;
     let cpu_ms = (ended.rusage.utime + ended.rusage.stime).as_secs_f64() * 1e3;
     let peak_mib = ended.rusage.maxrss as f64 / f64::from(1 << 20);
-    println!("{}", serde_json::json!([wall_ms, cpu_ms, peak_mib, ended.status.success()]));
+    println!("{}", serde_json::json!([wall_ms, cpu_ms, peak_mib, code]));
     Ok(())
 }
 

@@ -134,8 +134,8 @@ impl Bench {
         };
         let (mut ours, mut helm) = (Vec::new(), Vec::new());
         for _ in 0..self.runs {
-            let ((our_usage, we_render), (helm_usage, helm_renders)) = (render(&self.ours)?, render(&self.helm)?);
-            ensure!(we_render == helm_renders, "only one of the two programs renders {}", case.name);
+            let ((our_usage, our_code), (helm_usage, helm_code)) = (render(&self.ours)?, render(&self.helm)?);
+            ensure!((our_code == 0) == (helm_code == 0), "only one of the two programs renders {}", case.name);
             ours.push(our_usage);
             helm.push(helm_usage);
         }
