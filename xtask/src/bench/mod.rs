@@ -9,7 +9,7 @@ mod status;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,6 +37,13 @@ enum Benchmark {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
+    // This program is the floor and the simulated agents. Unoptimised, it would flatter what is measured against them.
+    if cfg!(debug_assertions) {
+        let mut cargo = crate::cargo::command();
+        cargo.current_dir(std::env::current_dir()?).args(["run", "--release", "--package", "xtask", "--"]);
+        ensure!(cargo.args(std::env::args_os().skip(1)).status()?.success(), "the benchmark failed");
+        return Ok(());
+    }
     let binary = crate::cargo::given_or_release(args.binary.as_deref())?;
     match args.benchmark {
         Benchmark::Apply(args) => apply::run(&args, &binary),

@@ -9,16 +9,17 @@ use serde_json::{Value, json};
 
 use super::Bench;
 use super::rival::Rival;
-use super::stage::{self, LOCAL, Stage, peak_mib, resident_mib, resource};
+use super::spent::{code_mib, peak_mib, resident_mib};
+use super::stage::{self, LOCAL, Stage, resource};
 
 /// Longer than a heartbeat, and than every timer of a settled agent.
 const WATCHED: Duration = Duration::from_secs(70);
 
 pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
     println!(
-        "| {size} bundles | Floor: with none, MiB | Settled, MiB | Peak, MiB | Writes in {WATCHED:?} but heartbeats |"
+        "| {size} bundles | Floor: with none, MiB | Settled, MiB | Of that, code | Peak, MiB | Writes in {WATCHED:?} but heartbeats |"
     );
-    println!("|---|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|");
     let (ours, writes) = moorline(&bench.moorline, size).await?;
     let theirs = match &bench.fleet {
         Some(dir) => Some(fleet(dir, size).await?.0),
@@ -61,6 +62,6 @@ async fn hold(stage: &Stage, agent: &[u32], who: &str, size: usize, labels: Valu
     stage.settle().await;
     let writes = stage.writes_within(WATCHED).await?;
     let settled = resident_mib(agent)?;
-    println!("| {who} | {idle:.1} | {settled:.1} | {:.1} | {writes} |", peak_mib(agent)?);
+    println!("| {who} | {idle:.1} | {settled:.1} | {:.1} | {:.1} | {writes} |", code_mib(agent)?, peak_mib(agent)?);
     Ok((settled, writes))
 }

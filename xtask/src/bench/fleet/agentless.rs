@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::stage::{self, LOCAL, Stage, core, resident_mib, resource};
+use super::spent::resident_mib;
+use super::stage::{self, LOCAL, Stage, core, resource};
 use super::{Bench, tenth};
 
 pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {

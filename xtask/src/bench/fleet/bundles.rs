@@ -20,6 +20,7 @@ pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
         None => None,
     };
     println!();
+    ours.print_requests();
     bench.at_most("Time over the floor's", ours.seconds / floor.seconds, 2.0);
     bench.at_most("Time over Fleet's", theirs.map(|theirs| ours.seconds / theirs.seconds), 1.0 / 3.0);
     bench.scales([(tenth(size), &small), (size, &ours)]);

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use kube::core::{ApiResource, DynamicObject};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -43,6 +43,7 @@ pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
         None => None,
     };
     println!();
+    ours.print_requests();
     bench.at_most("Time over the floor's", ours.seconds / floor.seconds, 1.5);
     bench.at_most("Peak MiB", ours.peak_mib, 300.0);
     bench.at_most("Memory over Fleet's", theirs.map(|[theirs, _]| ours.peak_mib / theirs.peak_mib), 0.1);
@@ -116,12 +117,15 @@ fn home(cluster: usize) -> String {
 async fn enrol(stage: &Stage, clusters: usize) -> Result<()> {
     let enrol = async |number| {
         let (name, home) = (format!("c{number}"), home(number));
-        let notes = json!({ api::labels::CLUSTER: name, api::labels::CLUSTER_NAMESPACE: LOCAL });
-        stage.create(&core("Namespace", "", &home, json!({ "metadata": { "annotations": notes } }))).await?;
         let cluster = |body| resource("Cluster", LOCAL, &name, body);
         // Without the second label, Fleet would also deploy its agent there.
         let labels = json!({ "simulated": "true", "fleet.cattle.io/cluster-management": "bench" });
         stage.create(&cluster(json!({ "metadata": { "labels": labels }, "spec": {} }))).await?;
+        // A hub makes this too, and would delete one that came before its Cluster.
+        let notes = json!({ api::labels::CLUSTER: name, api::labels::CLUSTER_NAMESPACE: LOCAL });
+        let made = stage.create(&core("Namespace", "", &home, json!({ "metadata": { "annotations": notes } }))).await;
+        let is_there = |error: &Error| matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == 409);
+        made.or_else(|error| if is_there(&error) { Ok(()) } else { Err(error) })?;
         stage::patch(&stage.client, &cluster(json!({ "status": { "namespace": home } }))).await
     };
     futures::stream::iter(0..clusters).map(Ok).try_for_each_concurrent(CONCURRENCY, enrol).await

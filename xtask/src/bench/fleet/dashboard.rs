@@ -8,7 +8,8 @@ use sandbox::{Process, eventually_within};
 use serde_json::Value;
 
 use super::clusters::{self, Size};
-use super::stage::{Stage, peak_mib};
+use super::spent::peak_mib;
+use super::stage::Stage;
 use super::{Bench, median};
 
 /// Odd, so that one deployment is left red.

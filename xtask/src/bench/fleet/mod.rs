@@ -6,6 +6,7 @@ mod bundles;
 mod clusters;
 mod dashboard;
 mod rival;
+mod spent;
 mod stage;
 mod webhook;
 

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use sandbox::eventually_within;
 use serde_json::json;
 
+use super::spent::children;
 use super::stage::{LOCAL, Stage};
 use crate::rehearse::fleet::Fleet;
 
@@ -31,17 +32,4 @@ impl Rival {
         let (controllers, agent) = (children(&folder.join("fleetcontroller"))?, children(&folder.join("fleetagent"))?);
         Ok((stage, Self { controllers, agent, _fleet: fleet }))
     }
-}
-
-/// The children of this process that run a program.
-fn children(program: &Path) -> Result<Vec<u32>> {
-    let parent = format!("\nPPid:\t{}\n", std::process::id());
-    let is_child = |id: &u32| {
-        std::fs::read_link(format!("/proc/{id}/exe")).is_ok_and(|path| path == program)
-            && std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&parent))
-    };
-    let ids = std::fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-    let children: Vec<_> = ids.filter(is_child).collect();
-    ensure!(!children.is_empty(), "{} is not running", program.display());
-    Ok(children)
 }

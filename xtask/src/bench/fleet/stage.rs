@@ -1,6 +1,6 @@
 //! A control plane to measure on, and what the cases share in using one.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::pin::pin;
 use std::process::Command;
@@ -13,8 +13,10 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use sandbox::{GitRepo, Process, Request, Sandbox, User, eventually, eventually_within};
+use sandbox::{GitRepo, Process, Request, Sandbox, Tools, User, eventually, eventually_within};
 use serde_json::{Value, json};
+
+use super::spent::{children, cpu_seconds, peak_mib};
 
 pub(super) const LOCAL: &str = "fleet-local";
 /// Requests in flight, as in the hub.
@@ -34,8 +36,9 @@ pub(super) struct Run {
     pub(super) seconds: f64,
     pub(super) cpu_seconds: f64,
     pub(super) peak_mib: f64,
-    writes: usize,
-    reads: usize,
+    /// Of the API server and etcd.
+    server_cpu_seconds: f64,
+    requests: Vec<Request>,
 }
 
 impl Stage {
@@ -102,13 +105,18 @@ impl Stage {
 
     /// Times some work, and counts the requests made meanwhile and what these processes spend.
     pub(super) async fn measure(&self, processes: &[u32], work: impl Future<Output = Result<()>>) -> Result<Run> {
-        let (earlier, cpu_before) = (self.requests().await?.len(), cpu_seconds(processes)?);
-        let started = Instant::now();
+        let tools = Tools::get()?;
+        let servers = [children(&tools.path("kube-apiserver"))?, children(&tools.path("etcd"))?].concat();
+        let earlier = self.requests().await?.len();
+        let (own, servers_own, started) = (cpu_seconds(processes)?, cpu_seconds(&servers)?, Instant::now());
         work.await?;
-        let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), cpu_seconds(processes)? - cpu_before);
-        let requests = self.requests().await?.split_off(earlier);
-        let writes = requests.iter().filter(|request| request.is_write()).count();
-        Ok(Run { seconds, cpu_seconds, peak_mib: peak_mib(processes)?, writes, reads: requests.len() - writes })
+        Ok(Run {
+            seconds: started.elapsed().as_secs_f64(),
+            cpu_seconds: cpu_seconds(processes)? - own,
+            server_cpu_seconds: cpu_seconds(&servers)? - servers_own,
+            peak_mib: peak_mib(processes)?,
+            requests: self.requests().await?.split_off(earlier),
+        })
     }
 
     /// Waits until there has been no write but heartbeats for a while, or for long enough.
@@ -137,15 +145,30 @@ impl Stage {
 
 impl Run {
     pub(super) fn heading(size: &str) {
-        println!("| {size} | | Seconds | CPU seconds | Peak MiB | Writes | Reads |\n|--:|---|--:|--:|--:|--:|--:|");
+        println!("| {size} | | Seconds | CPU seconds | Peak MiB | The server's CPU seconds | Writes | Reads |");
+        println!("|--:|---|--:|--:|--:|--:|--:|--:|");
     }
 
     /// Prints a row. A floor has no process of its own.
     pub(super) fn print(self, size: usize, who: &str) -> Self {
-        let Self { seconds, cpu_seconds, peak_mib, writes, reads } = &self;
+        let Self { seconds, cpu_seconds, peak_mib, server_cpu_seconds, requests } = &self;
+        let writes = requests.iter().filter(|request| request.is_write()).count();
+        let reads = requests.len() - writes;
         let spent = if *peak_mib > 0.0 { format!("{cpu_seconds:.2} | {peak_mib:.0}") } else { "|".into() };
-        println!("| {size} | {who} | {seconds:.2} | {spent} | {writes} | {reads} |");
+        println!("| {size} | {who} | {seconds:.2} | {spent} | {server_cpu_seconds:.2} | {writes} | {reads} |");
         self
+    }
+
+    /// Prints what the requests were, but for those that make up less than a hundredth.
+    pub(super) fn print_requests(&self) {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for Request { verb, resource, subresource, uri, .. } in &self.requests {
+            let subject = if resource.is_empty() { uri } else { resource };
+            *counts.entry(format!("{verb} {subject} {subresource}").trim_end().to_owned()).or_default() += 1;
+        }
+        counts.retain(|_, count| *count * 100 >= self.requests.len());
+        let counts: Vec<_> = counts.iter().map(|(request, count)| format!("{count} {request}")).collect();
+        println!("- Requests: {}", counts.join(", "));
     }
 }
 
@@ -209,29 +232,4 @@ pub(super) fn repository(bundles: usize) -> Result<GitRepo> {
     }
     repo.commit("Add the bundles")?;
     Ok(repo)
-}
-
-pub(super) fn peak_mib(processes: &[u32]) -> Result<f64> {
-    processes.iter().map(|id| memory(*id, "VmHWM:")).sum()
-}
-
-pub(super) fn resident_mib(processes: &[u32]) -> Result<f64> {
-    processes.iter().map(|id| memory(*id, "VmRSS:")).sum()
-}
-
-fn memory(process: u32, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-    let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
-    Ok(kib.context("a process that was being measured has ended")?.parse::<f64>()? / 1024.0)
-}
-
-/// With that of the children they have waited for, such as git.
-fn cpu_seconds(processes: &[u32]) -> Result<f64> {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let ticks = |process: &u32| -> Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
-        let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4);
-        Ok(fields.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
-    };
-    Ok(processes.iter().map(ticks).sum::<Result<f64>>()? / TICKS_PER_SECOND)
 }

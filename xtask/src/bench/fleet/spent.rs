@@ -1,0 +1,51 @@
+//! What running processes have used, from `/proc`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+/// The children of this process that run a program.
+pub(super) fn children(program: &Path) -> Result<Vec<u32>> {
+    let (parent, program) = (format!("\nPPid:\t{}\n", std::process::id()), program.canonicalize()?);
+    let is_child = |id: &u32| {
+        std::fs::read_link(format!("/proc/{id}/exe")).is_ok_and(|path| path == program)
+            && std::fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|status| status.contains(&parent))
+    };
+    let ids = std::fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let children: Vec<_> = ids.filter(is_child).collect();
+    ensure!(!children.is_empty(), "{} is not running", program.display());
+    Ok(children)
+}
+
+pub(super) fn peak_mib(processes: &[u32]) -> Result<f64> {
+    memory(processes, "VmHWM:")
+}
+
+pub(super) fn resident_mib(processes: &[u32]) -> Result<f64> {
+    memory(processes, "VmRSS:")
+}
+
+/// The part of the resident memory that is pages of the program and its libraries.
+pub(super) fn code_mib(processes: &[u32]) -> Result<f64> {
+    memory(processes, "RssFile:")
+}
+
+fn memory(processes: &[u32], field: &str) -> Result<f64> {
+    let of = |process| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+        let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+        Ok(kib.context("a process that was being measured has ended")?.parse::<f64>()? / 1024.0)
+    };
+    processes.iter().map(of).sum()
+}
+
+/// With that of the children they have waited for, such as git.
+pub(super) fn cpu_seconds(processes: &[u32]) -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let ticks = |process: &u32| -> Result<f64> {
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat"))?;
+        let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(4);
+        Ok(fields.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
+    };
+    Ok(processes.iter().map(ticks).sum::<Result<f64>>()? / TICKS_PER_SECOND)
+}
