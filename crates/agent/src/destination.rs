@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use release::Cluster;
 
@@ -48,18 +49,17 @@ impl Destination {
     }
 
     /// The user that a bundle with this `serviceAccount` is deployed as; empty for the kubeconfig's own.
-    pub(crate) async fn user_for(&self, account: &str, on_hub: bool) -> Result<String, Error> {
+    pub(crate) async fn user_for(&self, account: &str, on_hub: bool, since: Instant) -> Result<String, Error> {
         let name = match account {
             "" if on_hub => DEFAULT_ACCOUNT,
             "" => return Ok(String::new()),
             name => name,
         };
         let namespace = self.account_namespace();
-        match self.cluster().lookup("v1", "ServiceAccount", namespace, name).await {
-            Ok(Some(_)) => Ok(self.user_named(name)),
-            Ok(None) if account.is_empty() => Ok(String::new()),
-            Ok(None) => Err(Error::AccountMissing { namespace: namespace.into(), name: name.into() }),
-            Err(error) => Err(error.into()),
+        match self.cluster().has_account(namespace, name, since).await? {
+            true => Ok(self.user_named(name)),
+            false if account.is_empty() => Ok(String::new()),
+            false => Err(Error::AccountMissing { namespace: namespace.into(), name: name.into() }),
         }
     }
 

@@ -70,7 +70,8 @@ impl Write {
     fn request(self, id: &Id) -> Result<http::Request<Vec<u8>>, kube::Error> {
         let (url, name) = (collection(id), &*id.key.name);
         let field_manager = Some("moorline-hub".to_owned());
-        let params = PatchParams { field_manager: field_manager.clone(), ..PatchParams::default() };
+        // By default the server parses a patch a second time, only to warn.
+        let params = PatchParams { field_manager: field_manager.clone(), ..PatchParams::default() }.validation_ignore();
         let set = |fields: Vec<(&str, Value)>| {
             let steps = fields.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
             serde_json::from_value(steps.collect()).map(Patch::<Value>::Json).map_err(kube::Error::SerdeError)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use health::Readiness;
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,8 @@ pub struct Run {
     pub insist: bool,
     /// For a removal: options that are newer than those stored with the revision.
     pub removal: Option<Removal>,
+    /// Since when the operation has been due. If another has found its namespace since then, it is taken to exist.
+    pub due: Option<Instant>,
     /// Stops the operation, marks its revision failed and frees the lock.
     pub cancel: CancellationToken,
     /// Judges readiness in place of the built-in rules.

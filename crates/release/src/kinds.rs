@@ -15,6 +15,7 @@ pub(crate) const NAMESPACE: TypeName = ("", "Namespace");
 pub(crate) const POD: TypeName = ("", "Pod");
 pub(crate) const SECRET: TypeName = ("", "Secret");
 pub(crate) const SERVICE: TypeName = ("", "Service");
+pub(crate) const SERVICE_ACCOUNT: TypeName = ("", "ServiceAccount");
 pub(crate) const STATEFUL_SET: TypeName = ("apps", "StatefulSet");
 pub(crate) const VALIDATING_WEBHOOK: TypeName = ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration");
 pub(crate) const VOLUME: TypeName = ("", "PersistentVolume");

@@ -11,6 +11,7 @@
 
 mod backoff;
 mod cluster;
+mod compact;
 mod error;
 mod execute;
 mod identity;

@@ -1,10 +1,12 @@
 //! What an operation did or would do to each object. One list feeds status, logs and diffs, and holds no values.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::object::Fields;
 use crate::{FieldOwner, ObjectKey, ReleaseId};
 
 /// The outcome of an operation.
@@ -20,13 +22,22 @@ pub struct Report {
     pub stamp: Option<Stamp>,
 }
 
-/// A moment in the history of a cluster's release records, for [`Release::open_after`](crate::Release::open_after).
+/// How far an operation came in a cluster's history, for [`Release::open_after`](crate::Release::open_after).
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stamp(pub(crate) String);
+pub struct Stamp {
+    /// The version of the record.
+    pub(crate) record: String,
+    pub(crate) objects: BTreeMap<ObjectKey, String>,
+}
 
 impl Stamp {
     pub(crate) fn of(secret: &serde_json::Value) -> Self {
-        Self(secret["metadata"]["resourceVersion"].as_str().unwrap_or_default().into())
+        Self { record: secret.text("/metadata/resourceVersion").into(), objects: BTreeMap::new() }
+    }
+
+    /// The `resourceVersion` at which the operation left an object.
+    pub fn version_of(&self, object: &ObjectKey) -> Option<&str> {
+        self.objects.get(object).map(String::as_str)
     }
 }
 

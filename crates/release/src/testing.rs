@@ -28,7 +28,7 @@ pub(crate) fn parse(text: &str) -> Value {
 pub(crate) fn manifest(text: &str) -> Result<Manifest, Error> {
     let mut parsed = Parsed::default();
     parsed.read(&[Document { source: "file.yaml".into(), text: text.into() }], Origin::Manifest)?;
-    let discovery = parsed.extend(&discovery());
+    let discovery = parsed.extend(discovery().into());
     Ok(parsed.place(&release("app"), &discovery))
 }
 

@@ -53,7 +53,9 @@ pub fn to_string(value: &Value) -> String {
     let mut emitter = Emitter::unlimited(Layout::Kubernetes);
     // Only a limit can make a JSON value fail, and none is set.
     let _ = value.emit(&mut emitter);
-    emitter.finish()
+    let mut text = emitter.finish();
+    text.shrink_to_fit();
+    text
 }
 
 /// Finds a key or list item in the first document, such as `["targets", "0", "name"]`.

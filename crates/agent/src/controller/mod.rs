@@ -76,7 +76,7 @@ impl Shared {
     /// write Secrets in the release's namespace could change that.
     async fn cluster_as(&self, account: &str) -> Result<Cluster, Error> {
         self.destination.cluster_as(&match account {
-            "" => self.destination.user_for("", true).await?,
+            "" => self.destination.user_for("", true, Instant::now().into_std()).await?,
             account => self.destination.user_named(account),
         })
     }

@@ -98,9 +98,14 @@ struct Standing {
 impl Worker {
     async fn serve(mut self) {
         let (stop, mut last) = (self.stop.clone(), None::<Standing>);
-        while let Some(turn) = stop.run_until_cancelled(self.desk.shared.turns.take()).await {
+        loop {
+            let mut due = Instant::now();
+            let Some(turn) = stop.run_until_cancelled(self.desk.shared.turns.take()).await else { return };
             let latest = self.inbox.borrow_and_update().clone();
             let previous = std::mem::replace(&mut self.desk.deployment, latest);
+            if orders_differ(&previous, &self.desk.deployment) {
+                due = Instant::now();
+            }
             if goal(&previous) != goal(&self.desk.deployment) {
                 self.retries.reset();
                 (last, self.ordered) = (None, Instant::now());
@@ -112,7 +117,7 @@ impl Worker {
             let epoch = self.desk.shared.board.borrow().epoch;
             let last_error = last.as_ref().and_then(|last| last.result.as_ref().err());
             // Boxed, so that a worker at rest takes no room for them.
-            let Some(result) = Box::pin(self.attempt(last_error)).await else { continue };
+            let Some(result) = Box::pin(self.attempt(due, last_error)).await else { continue };
             last = stop.run_until_cancelled(Box::pin(self.conclude(result, epoch))).await;
             drop(turn);
             if let Some(standing) = &last {
@@ -142,7 +147,7 @@ impl Worker {
     }
 
     /// Gives nothing if a newer goal, or the end, cut the attempt short. A retry leaves the last error on show.
-    async fn attempt(&mut self, last_error: Option<&Error>) -> Option<Result<Reached, Error>> {
+    async fn attempt(&mut self, due: Instant, last_error: Option<&Error>) -> Option<Result<Reached, Error>> {
         let (cancel, correct) = (self.stop.child_token(), self.wants_correction());
         if correct {
             self.next_correction = Instant::now() + self.corrections.next(CORRECTION_PAUSES.0, CORRECTION_PAUSES.1);
@@ -161,8 +166,9 @@ impl Worker {
             ..Run::default()
         };
         let (originals, holds_objects) = (&self.hub_inputs.seen, !self.desk.sight.held.is_empty());
-        let (memory, ordered) = (&mut self.memory, self.ordered);
-        let mut pass = pin!(Pass { shared, deployment, memory, ordered, originals, correct, holds_objects, run }.run());
+        let (memory, ordered, due) = (&mut self.memory, self.ordered, due.into_std());
+        let mut pass =
+            pin!(Pass { shared, deployment, memory, ordered, due, originals, correct, holds_objects, run }.run());
         loop {
             let slow_step = async {
                 sleep(SLOW).await;
@@ -209,9 +215,11 @@ impl Worker {
         let Desk { shared, deployment, .. } = &self.desk;
         let (name, mut sight, mut tracked) = (deployment.name_any(), Sight::default(), None);
         let current = release_id(&name, &deployment.spec.options);
+        let written = self.memory.written.take();
+        let stamp_of = |id: &ReleaseId| written.as_ref().filter(|(written, _)| written == id).map(|(_, stamp)| stamp);
         for id in &self.memory.releases {
-            let release = match self.memory.written.as_ref().filter(|(written, _)| written == id) {
-                Some((_, stamp)) => Release::open_after(shared.destination.cluster(), id.clone(), stamp).await?,
+            let release = match stamp_of(id) {
+                Some(stamp) => Release::open_after(shared.destination.cluster(), id.clone(), stamp).await?,
                 None => Release::open(shared.destination.cluster(), id.clone()).await?,
             };
             if Context::of(&release).is_some_and(|context| context.bundle == name) {
@@ -224,7 +232,8 @@ impl Worker {
         }
         let mut tracker = None;
         if let Some(release) = tracked {
-            sight.observed = Some(tracker.insert(shared.destination.observer().track(&release).await?).next().await);
+            let tracking = shared.destination.observer().track_after(&release, stamp_of(release.id()));
+            sight.observed = Some(tracker.insert(tracking.await?).next().await);
         }
         (self.tracker, self.desk.sight) = (tracker, sight);
         Ok(())

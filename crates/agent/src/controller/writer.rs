@@ -64,7 +64,8 @@ async fn write(
         {"op": "test", "path": "/metadata/uid", "value": deployment.uid()},
         {"op": "add", "path": "/status", "value": status},
     ]))?);
-    let params = PatchParams { field_manager: Some("moorline-agent".into()), ..PatchParams::default() };
+    let params =
+        PatchParams { field_manager: Some("moorline-agent".into()), ..PatchParams::default() }.validation_ignore();
     let written = timeout(DEADLINE, api.patch_status(&deployment.name_any(), &params, &patch)).await??;
     Ok(written.resource_version())
 }

@@ -9,6 +9,7 @@ mod values;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use api::{Extensions, Options};
 use bundle::{Files, Prepared};
@@ -65,17 +66,19 @@ impl Desired {
 
     /// Finds out what there is to do. With `force`, that is a new revision even if the input is the same.
     pub(crate) async fn decide(&self, destination: &Destination, force: bool) -> Result<Decision, Error> {
-        self.decide_for(destination, force, false).await
+        self.decide_for(destination, force, false, Instant::now()).await
     }
 
-    /// As [`Self::decide`]. With `is_likely_new`, the decision must be applied to be trusted.
+    /// As [`Self::decide`]. With `is_likely_new`, the decision must be applied to be trusted. What other bundles
+    /// have read of the cluster since it was `due` is not read again.
     pub(crate) async fn decide_for(
         &self,
         destination: &Destination,
         force: bool,
         is_likely_new: bool,
+        due: Instant,
     ) -> Result<Decision, Error> {
-        let account = destination.user_for(&self.options.service_account, self.context.is_from_hub()).await?;
+        let account = destination.user_for(&self.options.service_account, self.context.is_from_hub(), due).await?;
         let cluster = destination.cluster_as(&account)?;
         self.check_namespace(destination.cluster()).await?;
         let values_from = values::read_all(&cluster, &self.options).await?;
@@ -92,7 +95,8 @@ impl Desired {
         let (prepared, extensions) = self.load(destination).await?;
         context.health = crate::status::rule_set(&self.options, &extensions);
         let rules = self.rules(&cluster, &context).await?;
-        let render = |turn| render::render(&cluster, turn, prepared.clone(), self.options.clone(), values_from.clone());
+        let render =
+            |turn| render::render(&cluster, due, turn, prepared.clone(), self.options.clone(), values_from.clone());
         let rendered = render((release.next_revision(), release.is_upgrade())).await?;
         let warnings = rendered.warnings.iter().map(ToString::to_string).collect();
         let policy = Policy { left_out: rendered.left_out.clone(), ..policy::policy(&self.options, &extensions) };
@@ -133,7 +137,7 @@ impl Desired {
 
     async fn load(&self, destination: &Destination) -> Result<(Arc<Prepared>, Extensions), Error> {
         match &self.content {
-            Content::Here(prepared, extensions) => Ok((prepared.clone(), extensions.clone())),
+            Content::Here(prepared, extensions) => Ok((Arc::new(prepared.afresh()), extensions.clone())),
             Content::OnHub(hub, name) => {
                 let files = Files::from_resources(&from_hub(api::store::fetch_files(hub, name)).await??)?;
                 let extensions = files.extensions()?;

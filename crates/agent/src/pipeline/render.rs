@@ -1,6 +1,7 @@
 //! Renders a bundle against a live cluster, and dresses the result as a revision.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use bundle::{Facts, Prepared};
 use chart::{Capabilities, LookupRequest};
@@ -19,12 +20,13 @@ static RENDERS: LazyLock<Semaphore> =
 /// Renders one revision of a release. `cluster` must carry the identity that deploys, for `lookup` reads through it.
 pub(super) async fn render(
     cluster: &Cluster,
+    due: Instant,
     (revision, is_upgrade): (u32, bool),
     prepared: Arc<Prepared>,
     options: api::Options,
     values_from: Vec<Value>,
 ) -> Result<bundle::Rendered, Error> {
-    let (discovery, version) = futures::try_join!(cluster.rediscover(), cluster.version())?;
+    let (discovery, version) = cluster.capabilities(due).await?;
     let capabilities = Capabilities::new(&version.git_version, discovery.api_versions())?;
     let (cluster, runtime) = (cluster.clone(), Handle::current());
     let turn = RENDERS.acquire().await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use health::{Cause, Explanation, Observation, Readiness, Seen, Subscription, Target, Watches};
 use jiff::Timestamp;
-use release::{Cluster, Error, Release};
+use release::{Cluster, Error, Release, Stamp};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -45,8 +45,15 @@ impl Observer {
 
     /// Follows the release as it is now. After any operation on it, open it and track it again.
     pub async fn track(&self, release: &Release) -> Result<Tracker, Error> {
+        self.track_after(release, None).await
+    }
+
+    /// As [`Self::track`] and cheaper for the server, given the stamp of the operation that has just ended.
+    pub(crate) async fn track_after(&self, release: &Release, stamp: Option<&Stamp>) -> Result<Tracker, Error> {
         let assessor = self.assessor(release).await?;
-        let subscription = Arc::new(self.watches.subscribe(assessor.subject.keys.keys().cloned()));
+        let versions = assessor.subject.keys.iter();
+        let versions = versions.map(|(target, key)| (target.clone(), stamp.and_then(|stamp| stamp.version_of(key))));
+        let subscription = Arc::new(self.watches.subscribe_after(versions));
         let (sender, statuses) = watch::channel(None);
         let task = AbortOnDropHandle::new(tokio::spawn(assessor.follow(subscription.clone(), sender)));
         Ok(Tracker { statuses, subscription, _task: task })
@@ -66,7 +73,7 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// First a state that is no older than the tracker, then each that says something new. Cancel-safe.
+    /// First a state that shows every write made before the tracker, then each that says something new. Cancel-safe.
     pub async fn next(&mut self) -> BundleStatus {
         while self.statuses.changed().await.is_ok() {
             if let Some(status) = self.latest() {

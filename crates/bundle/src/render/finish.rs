@@ -42,9 +42,12 @@ impl Object<'_> {
 impl Draft {
     /// The objects in one of the pieces.
     pub(crate) fn objects<'a>(&self, piece: &'a Piece) -> Result<Vec<Object<'a>>, Problem> {
+        self.objects_in(piece, &piece.text)
+    }
+
+    fn objects_in<'a>(&self, piece: &'a Piece, text: &str) -> Result<Vec<Object<'a>>, Problem> {
         let invalid = |message: String| self.locate(piece, Problem::invalid(message));
-        let documents =
-            yaml::parse_all(&piece.text).map_err(|error| invalid(format!("the output is no YAML: {error}")))?;
+        let documents = yaml::parse_all(text).map_err(|error| invalid(format!("the output is no YAML: {error}")))?;
         let documents =
             documents.into_iter().filter(|value| !value.is_null() && !value.as_object().is_some_and(Values::is_empty));
         let read = |value: Value| {
@@ -113,14 +116,22 @@ pub(crate) fn is_namespaced(object: &Object, siblings: &[Object], facts: &Facts)
         .unwrap_or_else(|| !kinds::is_cluster_scoped(api_version, kind))
 }
 
-pub(super) fn finish(prepared: &Prepared, draft: Draft, options: &Options, facts: &Facts) -> Result<Rendered, Problem> {
+pub(super) fn finish(
+    prepared: &Prepared,
+    mut draft: Draft,
+    options: &Options,
+    facts: &Facts,
+) -> Result<Rendered, Problem> {
     let hash = names::set_hash(&prepared.set_id);
     let mut warnings = draft.warnings.clone();
     let mut default_keep = BTreeSet::new();
     let (mut crds, mut templates, mut confined) = (Vec::new(), Vec::new(), Vec::new());
-    // Piece by piece, since an object takes several times the room of its text.
-    for piece in &draft.pieces {
-        for mut object in draft.objects(piece)? {
+    // Piece by piece, since an object takes several times the room of its text. Each text is freed once it is read.
+    let texts: Vec<_> = draft.pieces.iter_mut().map(|piece| std::mem::take(&mut piece.text)).collect();
+    for (piece, text) in draft.pieces.iter().zip(texts) {
+        let objects = draft.objects_in(piece, &text)?;
+        drop(text);
+        for mut object in objects {
             object.force_namespace(options);
             warnings.extend(lint::placeholder_ca(&object.value).map(|problem| draft.about(&object, problem)));
             let source = piece.source.clone();

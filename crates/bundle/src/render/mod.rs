@@ -157,6 +157,18 @@ impl Prepared {
         }
     }
 
+    /// The same with nothing worked out, for a caller that would not keep a loaded chart past one render.
+    pub fn afresh(&self) -> Self {
+        Self {
+            commit: self.commit.clone(),
+            set_id: self.set_id.clone(),
+            is_dry_run: self.is_dry_run,
+            kustomize: self.kustomize.clone(),
+            origin: self.origin.clone(),
+            ..Self::new(&self.name, self.files.clone())
+        }
+    }
+
     /// The commit that the files come from. It is the chart's version for a bundle that has no chart.
     pub fn with_commit(self, commit: &str) -> Self {
         Self { commit: commit.to_owned(), ..self }

@@ -24,6 +24,8 @@ const LAST_RETRY: Duration = Duration::from_secs(8);
 const SHORTEST_WATCH: Duration = Duration::from_millis(500);
 /// With more objects than this to read, a list is cheaper.
 const MAX_SINGLE_READS: usize = 32;
+/// The largest object that is kept before anybody has subscribed to it.
+const MAX_PASSING_BYTES: usize = 16 << 10;
 
 pub(super) async fn run(watches: Watches, route: Route, wake: Arc<Notify>) {
     let mut feed = Feed { watches, route, wake, retry: FIRST_RETRY, failed_reads: 0 };
@@ -82,7 +84,9 @@ impl Feed {
         }
         loop {
             let opened = Instant::now();
-            self.watch(&mut version).await?;
+            let ended = self.watch(&mut version).await;
+            self.watches.registry().ended(&self.route);
+            ended?;
             if opened.elapsed() < SHORTEST_WATCH {
                 return Err(broken("the server ended the watch at once"));
             }
@@ -157,15 +161,20 @@ impl Feed {
         }
         let head: Head = serde_json::from_str(event.object.get()).map_err(malformed)?;
         let target = head.target(&self.route.kind);
-        if event.r#type != EventType::Bookmark
-            && self.watches.registry().is_news(&self.route, &target, &head.metadata.resource_version)
-        {
-            let source = &self.watches.0.source;
-            let seen = match event.r#type {
-                // The event is the same when the object has only lost the label.
-                EventType::Deleted => source.get(&target).await.map_err(Stop::Read)?,
-                _ => Seen::Present(head.keep(target.clone(), event.object.get(), &source.label)),
-            };
+        let (source, json) = (&self.watches.0.source, event.object.get());
+        let (is_deleted, live) =
+            (event.r#type == EventType::Deleted, || head.keep(target.clone(), json, &source.label));
+        // Under one lock, or a subscriber could come between and be left with the state before this event.
+        let is_news = event.r#type != EventType::Bookmark && {
+            let mut registry = self.watches.registry();
+            let is_news = registry.is_news(&self.route, &target, &head.metadata.resource_version);
+            let is_kept = !is_news && !is_deleted && json.len() <= MAX_PASSING_BYTES;
+            registry.pass(&self.route, &target, is_kept.then(live));
+            is_news
+        };
+        if is_news {
+            // The event is the same when the object has only lost the label.
+            let seen = if is_deleted { source.get(&target).await.map_err(Stop::Read)? } else { Seen::Present(live()) };
             self.record(&target, seen, None);
         }
         self.heard();

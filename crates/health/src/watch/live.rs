@@ -71,6 +71,10 @@ impl Live {
         self.0.labelled
     }
 
+    pub(super) fn has_reached(&self, version: &str) -> bool {
+        self.0.version == version || self.is_newer_than(version)
+    }
+
     /// Whether this version came after that one. A server whose versions are not numbers gives no order.
     pub(super) fn is_newer_than(&self, version: &str) -> bool {
         matches!((self.0.version.parse::<u64>(), version.parse::<u64>()), (Ok(this), Ok(that)) if this > that)

@@ -1,7 +1,8 @@
 //! Keeps chosen objects of one cluster up to date, over watches that all subscribers share.
 //!
 //! Objects that carry a known label come through one watch per kind. One that is missing or lacks the label is watched
-//! by name. Only objects that somebody subscribes to are kept, as the JSON the server sent.
+//! by name. Objects are kept as the JSON the server sent: those that somebody subscribes to, and until a watch is renewed
+//! the last few others that it has shown, whose writer may be about to subscribe.
 
 mod feed;
 mod live;
@@ -112,9 +113,15 @@ impl Watches {
     /// Follows these objects until the subscription is dropped. They are all read anew, so the subscriber never sees
     /// a state from before its own writes.
     pub fn subscribe(&self, targets: impl IntoIterator<Item = Target>) -> Subscription {
-        let (targets, changed) = (targets.into_iter().collect(), Arc::new(Notify::new()));
-        let ticket = self.update(|registry| registry.subscribe(&targets, &changed));
-        Subscription { watches: self.clone(), targets, changed, ticket }
+        self.subscribe_after(targets.into_iter().map(|target| (target, None)))
+    }
+
+    /// As [`Self::subscribe`], with the version at which the subscriber left each object. One that a watch has shown
+    /// at that version, or a later one, is not read.
+    pub fn subscribe_after<'a>(&self, targets: impl IntoIterator<Item = (Target, Option<&'a str>)>) -> Subscription {
+        let (versions, changed): (BTreeMap<_, _>, _) = (targets.into_iter().collect(), Arc::new(Notify::new()));
+        let ticket = self.update(|registry| registry.subscribe(&versions, &changed));
+        Subscription { watches: self.clone(), targets: versions.into_keys().collect(), changed, ticket }
     }
 
     /// Reads these objects once, without a watch.

@@ -1,6 +1,6 @@
 //! Who wants which object, by which route it comes, and how it was last seen. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,11 +9,13 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::route::Route;
-use super::{Observation, Outage, Seen, Target};
+use super::route::{Filter, Route};
+use super::{Live, Observation, Outage, Seen, Target};
 
 /// Each watch takes a connection, so only this many objects of a kind are watched by name.
 const MAX_NAMED: usize = 4;
+/// How many objects that nobody has subscribed to are kept for each watch.
+const MAX_PASSING: usize = 32;
 /// How long a watch that the server refused is not asked for again.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(300);
 
@@ -50,10 +52,19 @@ struct Entry {
 #[derive(Default)]
 struct Feed {
     members: BTreeSet<Target>,
+    /// The latest state of other objects that the open watch has shown, the oldest first.
+    passing: VecDeque<(Target, Live)>,
     wake: Arc<Notify>,
     heard: Option<Timestamp>,
     trouble: Option<(Trouble, Timestamp)>,
     task: Option<AbortOnDropHandle<()>>,
+}
+
+impl Feed {
+    fn take_passing(&mut self, target: &Target) -> Option<Live> {
+        let at = self.passing.iter().position(|(other, _)| other == target)?;
+        self.passing.remove(at).map(|(_, live)| live)
+    }
 }
 
 impl Entry {
@@ -69,8 +80,9 @@ impl Entry {
 
 /// What subscribers call.
 impl Registry {
-    pub(super) fn subscribe(&mut self, targets: &BTreeSet<Target>, subscriber: &Arc<Notify>) -> Ticket {
-        for target in targets {
+    pub(super) fn subscribe(&mut self, versions: &BTreeMap<Target, Option<&str>>, subscriber: &Arc<Notify>) -> Ticket {
+        let mut known = Vec::new();
+        for (target, version) in versions {
             let entry = self.objects.entry(target.clone()).or_insert_with(|| Entry {
                 subscribers: Vec::new(),
                 route: Route::polled(target),
@@ -80,8 +92,29 @@ impl Registry {
             });
             entry.subscribers.push(subscriber.clone());
             self.place(target);
+            let shown = self.shown(target).filter(|live| version.is_some_and(|version| live.has_reached(version)));
+            known.extend(shown.map(|live| (target, live)));
         }
-        self.recheck(targets)
+        let ticket = self.recheck(versions.keys());
+        for (target, live) in known {
+            if let Some(entry) = self.objects.get_mut(target) {
+                entry.read = ticket;
+                let heard = self.feeds.get(&entry.route).and_then(|feed| feed.heard).unwrap_or_else(Timestamp::now);
+                entry.seen.get_or_insert((Seen::Present(live), heard));
+                entry.notify();
+            }
+        }
+        ticket
+    }
+
+    /// An object as its route last showed it, if that route is sure to show whatever follows.
+    fn shown(&mut self, target: &Target) -> Option<Live> {
+        let entry = self.objects.get(target)?;
+        match &entry.seen {
+            None => self.feeds.get_mut(&entry.route)?.take_passing(target),
+            Some((Seen::Present(live), _)) if entry.read >= entry.wanted => Some(live.clone()),
+            Some(_) => None,
+        }
     }
 
     pub(super) fn unsubscribe(&mut self, targets: &BTreeSet<Target>, subscriber: &Arc<Notify>) {
@@ -174,6 +207,23 @@ impl Registry {
         }
         (entry.read, entry.seen) = (read, Some((seen, Timestamp::now())));
         self.place(target);
+    }
+
+    /// Notes an event, and keeps its object if that is given and nobody has subscribed to it.
+    pub(super) fn pass(&mut self, route: &Route, target: &Target, live: Option<Live>) {
+        let Some(feed) = self.feeds.get_mut(route).filter(|_| route.filter == Filter::Labelled) else { return };
+        feed.take_passing(target);
+        if let Some(live) = live.filter(|_| !self.objects.contains_key(target)) {
+            feed.passing.drain(..(feed.passing.len() + 1).saturating_sub(MAX_PASSING));
+            feed.passing.push_back((target.clone(), live));
+        }
+    }
+
+    /// Notes that a watch has ended, so that what it showed in passing may go out of date unseen.
+    pub(super) fn ended(&mut self, route: &Route) {
+        if let Some(feed) = self.feeds.get_mut(route) {
+            feed.passing = VecDeque::new();
+        }
     }
 
     /// Notes that the server has just confirmed the route's objects.

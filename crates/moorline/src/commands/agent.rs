@@ -7,6 +7,9 @@ use std::time::Duration;
 use agent::pull::Agent;
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinError;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::hub::{dns_label, start_log, stop_on_signal};
 use crate::connection::Connection;
@@ -38,7 +41,14 @@ pub(crate) struct Args {
     connection: Connection,
 }
 
-pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+/// The Lease, the probes and signals have this thread to themselves, so that no amount of deploying delays them.
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let deploying = super::one_worker()?;
+    let leading = Builder::new_current_thread().enable_all().build().context("cannot start the runtime")?;
+    leading.block_on(lead(args, deploying.handle()))
+}
+
+async fn lead(args: Args, deploying: &Handle) -> Result<ExitCode> {
     let (config, namespace) = (args.connection.config().await?, args.system_namespace);
     start_log(args.log_format);
     let stop = stop_on_signal().context("cannot listen for signals")?;
@@ -47,7 +57,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         let agent =
             Agent { target: config.clone(), client, namespace: namespace.clone(), interval: args.checkin_interval };
         let providers = OptionFuture::from(args.cluster_api.then(|| providers::serve(config.clone(), stop.clone())));
-        tokio::join!(agent.run(stop.clone()), providers);
+        let stop = stop.clone();
+        let task = AbortOnDropHandle::new(deploying.spawn(async move { tokio::join!(agent.run(stop), providers) }));
+        if let Err(Ok(panic)) = task.await.map_err(JoinError::try_into_panic) {
+            std::panic::resume_unwind(panic);
+        }
     };
     replica.lead(&stop, work).await?;
     Ok(ExitCode::SUCCESS)

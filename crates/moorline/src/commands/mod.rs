@@ -28,6 +28,7 @@ mod why;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use tokio::runtime::{Builder, Runtime};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -91,7 +92,7 @@ impl Command {
             Self::Lint(args) => block_on(lint::run(args)),
             Self::Render(args) => block_on(render::run(args)),
             Self::Diff(args) => block_on(diff::run(*args)),
-            Self::Deploy(args) => block_on(deploy::run(*args)),
+            Self::Deploy(args) => one_worker()?.block_on(deploy::run(*args)),
             Self::Status(args) => block_on(status::run(args)),
             Self::Why(args) => block_on(why::run(args)),
             Self::History(args) => block_on(history::run(args)),
@@ -99,7 +100,7 @@ impl Command {
             Self::Remove(args) => block_on(remove::run(args)),
             Self::Approve(args) => block_on(approve::run(args)),
             Self::Hub(args) => block_on(hub::run(args)),
-            Self::Agent(args) => block_on(agent::run(args)),
+            Self::Agent(args) => agent::run(args),
             Self::Join(args) => block_on(join::run(*args)),
             Self::Install(args) => block_on(install::run(*args)),
             Self::Migrate(args) => block_on(migrate::run(*args)),
@@ -123,5 +124,11 @@ impl Command {
 
 /// Runs a command that does network I/O. The others start no runtime, which keeps them quick.
 fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    tokio::runtime::Runtime::new().context("cannot start the runtime")?.block_on(command)
+    Runtime::new().context("cannot start the runtime")?.block_on(command)
+}
+
+/// For the work on one cluster, which mostly waits. Each further thread would keep a heap of its own. Renders still get
+/// their threads.
+fn one_worker() -> Result<Runtime> {
+    Builder::new_multi_thread().worker_threads(1).enable_all().build().context("cannot start the runtime")
 }

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod objects;
+mod recent;
 mod request;
 mod throttle;
 
@@ -15,10 +16,12 @@ use tokio::sync::Mutex;
 
 pub use self::discovery::{Discovery, Resource};
 pub(crate) use self::objects::{Address, Commit, Dependents, Freshness, METADATA, Reading, WHOLE};
+use self::recent::Recent;
 pub use self::request::ApiError;
 pub(crate) use self::request::{Outcome, Request};
 use self::throttle::Throttle;
 use crate::Error;
+use crate::kinds::SERVICE_ACCOUNT;
 
 /// The field manager of everything we write.
 pub(crate) const MANAGER: &str = "moorline";
@@ -33,8 +36,10 @@ struct Shared {
     client: kube::Client,
     server: String,
     throttle: Throttle,
-    /// With when its reading began.
-    discovery: Mutex<Option<(Instant, Arc<Discovery>)>>,
+    discovery: Recent<Arc<Discovery>>,
+    version: Recent<ServerVersion>,
+    /// By path.
+    metadata: Mutex<HashMap<String, Arc<Recent<Option<Value>>>>>,
     /// OpenAPI documents by `apiVersion`, as current as the discovery.
     schemas: Mutex<HashMap<String, Arc<Value>>>,
 }
@@ -58,8 +63,8 @@ impl Cluster {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let server = config.cluster_url.to_string();
         let client = kube::Client::try_from(config).map_err(|error| Error::Connection(request::root_cause(&error)))?;
-        let (throttle, discovery, schemas) = Default::default();
-        Ok(Self(Arc::new(Shared { client, server, throttle, discovery, schemas })))
+        let (throttle, discovery, version, metadata, schemas) = Default::default();
+        Ok(Self(Arc::new(Shared { client, server, throttle, discovery, version, metadata, schemas })))
     }
 
     /// The client underneath. It does not retry.
@@ -69,35 +74,56 @@ impl Cluster {
 
     /// The kinds that the cluster serves, as last seen.
     pub async fn discovery(&self) -> Result<Arc<Discovery>, Error> {
-        self.discovery_since(None).await
+        self.discover(None).await
     }
 
     /// The kinds that the cluster serves now. Callers that ask together share one reading.
     pub async fn rediscover(&self) -> Result<Arc<Discovery>, Error> {
-        self.0.schemas.lock().await.clear();
-        self.discovery_since(Some(Instant::now())).await
+        self.discover(Some(Instant::now())).await
     }
 
-    async fn discovery_since(&self, since: Option<Instant>) -> Result<Arc<Discovery>, Error> {
-        let mut cached = self.0.discovery.lock().await;
-        if let Some((_, discovery)) = cached.as_ref().filter(|(read, _)| since.is_none_or(|since| *read > since)) {
-            return Ok(discovery.clone());
+    /// The cluster's kinds and version, as they were at some time after `since`.
+    pub async fn capabilities(&self, since: Instant) -> Result<(Arc<Discovery>, ServerVersion), Error> {
+        futures::try_join!(self.discover(Some(since)), self.version_since(since))
+    }
+
+    async fn discover(&self, since: Option<Instant>) -> Result<Arc<Discovery>, Error> {
+        if since.is_some() {
+            self.0.schemas.lock().await.clear();
         }
-        let read = Instant::now();
-        let groups = |path| self.json(Request::get(path).accept(discovery::MEDIA_TYPE));
-        let (core, named) = futures::try_join!(groups("/api"), groups("/apis"))
-            .map_err(|cause| self.failed_to("discover the cluster's kinds (Kubernetes 1.27 or later)", cause))?;
-        Ok(cached.insert((read, Arc::new(Discovery::new([core, named])))).1.clone())
+        let read = async {
+            let groups = |path| self.json(Request::get(path).accept(discovery::MEDIA_TYPE));
+            Ok(Arc::new(Discovery::new(futures::try_join!(groups("/api"), groups("/apis"))?.into())))
+        };
+        let discovery = self.0.discovery.since(since, read).await;
+        discovery.map_err(|cause| self.failed_to("discover the cluster's kinds (Kubernetes 1.27 or later)", cause))
     }
 
     pub(crate) async fn forget_kinds(&self) {
-        *self.0.discovery.lock().await = None;
+        self.0.discovery.forget().await;
         self.0.schemas.lock().await.clear();
     }
 
     /// The API server's version.
     pub async fn version(&self) -> Result<ServerVersion, Error> {
-        self.json(Request::get("/version")).await.map_err(|cause| self.failed_to("read the cluster's version", cause))
+        self.version_since(Instant::now()).await
+    }
+
+    async fn version_since(&self, since: Instant) -> Result<ServerVersion, Error> {
+        let version = self.0.version.since(Some(since), self.json(Request::get("/version"))).await;
+        version.map_err(|cause| self.failed_to("read the cluster's version", cause))
+    }
+
+    /// Whether a service account existed at some time after `since`.
+    pub async fn has_account(&self, namespace: &str, name: &str, since: Instant) -> Result<bool, Error> {
+        let found = self.metadata_since(&Resource::stable(SERVICE_ACCOUNT).at(namespace, name), since).await;
+        Ok(found.map_err(|cause| self.failed_to("look a service account up", cause))?.is_some())
+    }
+
+    /// The metadata of an object that many releases depend on, as it was at some time after `since`.
+    pub(crate) async fn metadata_since(&self, at: &Address, since: Instant) -> Reading {
+        let recent = self.0.metadata.lock().await.entry(at.to_string()).or_default().clone();
+        recent.since(Some(since), self.get_metadata(at)).await
     }
 
     /// Helm's `lookup`: one object or, with no name, a list. `None` when it or its kind does not exist.

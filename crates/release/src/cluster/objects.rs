@@ -7,12 +7,13 @@ use futures::future::join_all;
 use futures::{AsyncBufReadExt, Stream, StreamExt};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::request::root_cause;
 use super::{ApiError, Cluster, MANAGER, Outcome, Request, Resource};
 use crate::ObjectKey;
+use crate::compact::Compact;
 use crate::kinds::{CRD, SECRET};
 use crate::object::Fields;
 
@@ -43,7 +44,12 @@ impl Address {
 
     /// The URI of a write by us.
     pub(crate) fn for_write(&self, commit: Commit) -> String {
-        format!("{self}?fieldManager={MANAGER}{}", commit.query())
+        self.for_write_by(MANAGER, commit)
+    }
+
+    /// By default the server parses the body a second time, only to warn. An apply is checked against the schema anyway.
+    fn for_write_by(&self, manager: &str, commit: Commit) -> String {
+        format!("{self}?fieldManager={}&fieldValidation=Ignore{}", escaped(manager), commit.query())
     }
 }
 
@@ -95,7 +101,7 @@ struct Page {
 }
 
 /// An object that may be missing, or the reason why it cannot be told.
-pub(crate) type Reading = Result<Option<Value>, ApiError>;
+pub(crate) type Reading<T = Value> = Result<Option<T>, ApiError>;
 
 fn absent_is_none<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
@@ -166,7 +172,7 @@ impl Cluster {
     }
 
     /// Reads many objects with few requests.
-    pub(crate) async fn read_all(&self, wanted: &[(&ObjectKey, &Resource)]) -> BTreeMap<ObjectKey, Reading> {
+    pub(crate) async fn read_all(&self, wanted: &[(&ObjectKey, &Resource)]) -> BTreeMap<ObjectKey, Reading<Compact>> {
         let mut collections = BTreeMap::<_, Vec<_>>::new();
         for &(key, resource) in wanted {
             collections.entry((resource, &key.namespace)).or_default().push(key);
@@ -175,7 +181,12 @@ impl Cluster {
         join_all(reads).await.into_iter().flatten().collect()
     }
 
-    async fn read_some(&self, resource: &Resource, namespace: &str, keys: &[&ObjectKey]) -> Vec<(ObjectKey, Reading)> {
+    async fn read_some(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        keys: &[&ObjectKey],
+    ) -> Vec<(ObjectKey, Reading<Compact>)> {
         // Other people's CRDs and Secrets are too large to be worth reading past.
         let bulky = keys.iter().any(|key| matches!(key.type_name(), CRD | SECRET));
         let (items, complete) = if keys.len() < WORTH_LISTING || bulky {
@@ -197,7 +208,7 @@ impl Cluster {
                     None if complete => Ok(None),
                     None => self.get(&resource.at(namespace, &key.name)).await,
                 };
-                (key.clone(), reading)
+                (key.clone(), reading.map(|found| found.map(Compact::from)))
             }
         });
         join_all(reads).await
@@ -208,31 +219,31 @@ impl Cluster {
         self.apply_as(MANAGER, at, body, commit).await
     }
 
-    /// As [`Self::apply`], with the precondition given apart, which spares a copy of the body.
+    /// As [`Self::apply`], with the precondition given apart.
     pub(crate) async fn apply_at(
         &self,
         version: Option<&str>,
         at: &Address,
-        body: &Value,
+        body: &Compact,
         commit: Commit,
     ) -> Result<Value, ApiError> {
-        let Some(version) = version else { return self.apply(at, body, commit).await };
-        let mut metadata = body["metadata"].clone();
-        metadata.put(&["resourceVersion"], version.into());
-        let fields = body.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-        let versioned: BTreeMap<_, _> = fields.chain([("metadata", &metadata)]).collect();
-        self.apply_as(MANAGER, at, &versioned, commit).await
+        let mut body = body.clone();
+        if let Some(version) = version {
+            body.outline_mut().put(&["metadata", "resourceVersion"], version.into());
+        }
+        let request = Request::apply(at.for_write(commit), &body);
+        drop(body);
+        self.json(request).await
     }
 
     pub(crate) async fn apply_as(
         &self,
         manager: &str,
         at: &Address,
-        body: &(impl Serialize + Sync),
+        body: &Value,
         commit: Commit,
     ) -> Result<Value, ApiError> {
-        let uri = format!("{at}?fieldManager={}&force=true{}", escaped(manager), commit.query());
-        self.json(Request::patch(uri, "application/apply-patch+yaml", body)).await
+        self.json(Request::apply(at.for_write_by(manager, commit), body)).await
     }
 
     pub(crate) async fn json_patch(&self, at: &Address, operations: &Value, commit: Commit) -> Result<Value, ApiError> {

@@ -114,6 +114,11 @@ impl Request {
         Self { content_type, ..Self::write(Method::PATCH, uri, body) }
     }
 
+    /// A forced server-side apply. `uri` has a query.
+    pub(crate) fn apply(uri: String, body: &impl Serialize) -> Self {
+        Self::patch(uri + "&force=true", "application/apply-patch+yaml", body)
+    }
+
     pub(crate) fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
     }

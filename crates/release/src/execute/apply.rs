@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Executor;
 use crate::cluster::{ApiError, Commit, Outcome};
+use crate::compact::Compact;
 use crate::manifest::{Object, Schema};
 use crate::{Note, Problem, kinds};
 
@@ -18,15 +19,15 @@ impl Executor<'_> {
     pub(super) async fn apply(
         &self,
         object: &Object,
-        body: &Value,
+        body: &Compact,
         version: Option<&str>,
         commit: Commit,
         notes: &mut Vec<Note>,
     ) -> Result<Value, Problem> {
         let at = object.address()?;
         let mut body = Cow::Borrowed(body);
-        let send = async |body: &Value, commit| self.cluster.apply_at(version, &at, body, commit).await;
-        if !kinds::is_built_in(&object.key.group) && has_null(&body) {
+        let send = async |body: &Compact, commit| self.cluster.apply_at(version, &at, body, commit).await;
+        if !kinds::is_built_in(&object.key.group) && has_null(body.outline()) {
             self.conform(object, body.to_mut(), notes).await?;
         }
         let mut result = send(&body, commit).await;
@@ -44,18 +45,23 @@ impl Executor<'_> {
     }
 
     /// Drops what the kind's schema has no place for, and says whether there was any.
-    async fn conform(&self, object: &Object, body: &mut Value, notes: &mut Vec<Note>) -> Result<bool, Problem> {
+    async fn conform(&self, object: &Object, body: &mut Compact, notes: &mut Vec<Note>) -> Result<bool, Problem> {
         let resource = object.served()?;
-        let published: Arc<Value>;
+        let (published, defined): (Arc<Value>, Cow<Value>);
         // The server's own description of a CRD lags behind it.
         let schema = match self.planner.manifest.objects.values().find(|crd| crd.defines(&object.key)) {
-            Some(crd) => Schema::in_crd(&crd.body, resource),
+            Some(crd) => {
+                defined = crd.body.whole();
+                Schema::in_crd(&defined, resource)
+            }
             None => {
                 published = self.cluster.schemas(resource).await?;
                 Schema::published(&published, resource)
             }
         };
-        let unknown = schema.map(|schema| schema.conform(body)).unwrap_or_default();
+        let mut whole = body.to_value();
+        let unknown = schema.map(|schema| schema.conform(&mut whole)).unwrap_or_default();
+        *body = whole.into();
         notes.extend(unknown.iter().map(|path| Note::Unknown(path.to_string())));
         Ok(!unknown.is_empty())
     }

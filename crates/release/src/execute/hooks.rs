@@ -68,19 +68,20 @@ impl Executor<'_> {
     async fn objects_of(&self, hook: &Hook) -> Result<Vec<Object>, Error> {
         let mut parsed = Parsed::default();
         parsed.read(&[hook.document()], Origin::Hook)?;
-        let mut discovery = &self.planner.facts.discovery;
+        let mut discovery = self.planner.facts.discovery.clone();
         // An earlier hook may have registered the kind, and discovery takes a moment to show it.
-        let (mut backoff, mut fresh) = (Backoff::within(PATIENCE), None);
-        while !parsed.is_served_by(discovery) && backoff.again().await {
-            discovery = &**fresh.insert(self.cluster.rediscover().await?);
+        let mut backoff = Backoff::within(PATIENCE);
+        while !parsed.is_served_by(&discovery) && backoff.again().await {
+            discovery = self.cluster.rediscover().await?;
         }
-        Ok(parsed.place(&self.planner.release, discovery).objects.into_values().collect())
+        Ok(parsed.place(&self.planner.release, &discovery).objects.into_values().collect())
     }
 
     async fn run_hook(&self, hook: &Hook, object: &Object) -> Result<(), Problem> {
         let (at, runs) = (object.address()?, matches!(object.key.type_name(), JOB | POD));
-        if let Some(live) = self.cluster.get_metadata(&at).await? {
-            if let Some(owner) = ReleaseId::marked_on(&live).filter(|owner| *owner != self.planner.release) {
+        let mut found = self.cluster.get(&at).await?;
+        if let Some(live) = &found {
+            if let Some(owner) = ReleaseId::marked_on(live).filter(|owner| *owner != self.planner.release) {
                 return Err(Problem::Owned(owner));
             }
             // Helm's default would empty a claim or a namespace at every upgrade.
@@ -89,18 +90,21 @@ impl Executor<'_> {
                 runs || by_default || hook.asks_for(DeletePolicy::BeforeCreation) || live.is_terminating();
             if is_replaced && object.key.type_name() != CRD {
                 self.delete_hook(object).await?;
-                self.wait_until_gone(&at, &live).await?;
+                self.wait_until_gone(&at, live).await?;
+                found = None;
             }
         }
         let mut backoff = Backoff::within(PATIENCE);
         let created = loop {
             // Through the planner, so that a hook leaves an injected CA alone like any other object.
-            let live = self.cluster.get(&at).await?.unwrap_or_default();
-            let step = self.planner.step(object, std::borrow::Cow::Borrowed(&live));
-            let version = live["metadata"]["resourceVersion"].as_str();
+            let step = self.planner.step_from(object, found);
+            let version = step.live.outline()["metadata"]["resourceVersion"].as_str();
             match self.apply(object, &step.decision.body, version, Commit::Yes, &mut Vec::new()).await {
                 Err(Problem::Api(error))
-                    if matches!(error.outcome(), Outcome::NotFound | Outcome::Stale) && backoff.again().await => {}
+                    if matches!(error.outcome(), Outcome::NotFound | Outcome::Stale) && backoff.again().await =>
+                {
+                    found = self.cluster.get(&at).await?;
+                }
                 Err(Problem::Api(error)) if error.outcome() == Outcome::InvalidFields => {
                     return Err(Problem::Invalid(error.to_string()));
                 }
@@ -178,7 +182,7 @@ impl Executor<'_> {
         });
         let container = failed.map_or(pod.text("/spec/containers/0/name"), |status| status.text("/name"));
         let log = self.cluster.log(&pods.at(namespace, pod.text("/metadata/name")), container).await.ok()?;
-        Some(secrets.iter().fold(log.trim_end().to_owned(), |log, secret| redact(&log, &secret.body)))
+        Some(secrets.iter().fold(log.trim_end().to_owned(), |log, secret| redact(&log, secret.outline())))
     }
 }
 

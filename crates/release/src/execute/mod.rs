@@ -7,6 +7,8 @@ mod namespace;
 mod wait;
 mod write;
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
 
 pub(crate) use self::namespace::{delete_namespace, prepare_namespace};
@@ -17,7 +19,7 @@ use crate::kinds::{CRD, SECRET};
 use crate::manifest::{Object, redact};
 use crate::plan::{Intent, Plan, Planner, Step, Wave};
 use crate::record::Inventory;
-use crate::{Action, ApiError, Change, Error, Failure, Problem, Progress, Run};
+use crate::{Action, ApiError, Change, Error, Failure, ObjectKey, Problem, Progress, Run};
 
 pub(crate) struct Executor<'a> {
     pub(crate) cluster: &'a Cluster,
@@ -31,6 +33,8 @@ pub(crate) struct Executor<'a> {
 pub(crate) struct Ledger {
     pub(crate) inventory: Inventory,
     pub(crate) changes: Vec<Change>,
+    /// The `resourceVersion` at which each object was left.
+    pub(crate) versions: BTreeMap<ObjectKey, String>,
 }
 
 type Failed<'a> = Vec<(&'a Step<'a>, Problem)>;
@@ -131,11 +135,16 @@ impl<'a> Executor<'a> {
 }
 
 impl Ledger {
-    fn enter(&mut self, Written { change, applied, contests }: Written) {
+    pub(crate) fn new(inventory: Inventory) -> Self {
+        Self { inventory, ..Self::default() }
+    }
+
+    fn enter(&mut self, Written { change, applied, contests, version }: Written) {
         if let Some(entry) = self.inventory.get_mut(&change.key) {
             entry.applied = applied;
             entry.contests = contests;
         }
+        self.versions.extend(version.map(|version| (change.key.clone(), version)));
         self.changes.push(change);
     }
 }
@@ -152,7 +161,7 @@ pub(crate) fn failure(object: &Object, mut problem: Problem) -> Failure {
     };
     if let Some(message) = message {
         if object.key.type_name() == SECRET {
-            *message = redact(message, &object.body);
+            *message = redact(message, object.outline());
         }
         abridge(message);
     }

@@ -1,6 +1,7 @@
 //! The release's own namespace, which holds its records and need not be one of its objects.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -9,13 +10,14 @@ use crate::kinds::NAMESPACE;
 use crate::object::Fields;
 use crate::plan::Planner;
 use crate::record::{Record, Store};
-use crate::{Action, Change, Error, ObjectKey};
+use crate::{Action, Change, Error, ObjectKey, Run};
 
 /// Creates the namespace if need be, and sets the policy's labels and annotations. Returns what was refused.
 pub(crate) async fn prepare_namespace(
     cluster: &Cluster,
     planner: &Planner,
     records: &[Record],
+    run: &Run,
 ) -> Result<Option<String>, Error> {
     let (policy, name) = (&planner.state.policy, &planner.release.namespace);
     let may_create = policy.create_namespace || planner.manifest.objects.contains_key(&ObjectKey::of_namespace(name));
@@ -36,7 +38,14 @@ pub(crate) async fn prepare_namespace(
         _ => Err(cluster.failed_to("prepare the release's namespace", cause)),
     };
     let mut namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } });
-    let live = match cluster.get(&at).await {
+    // Another's reading shows only that it exists: an undo must see the labels that its revision wrote.
+    let shared = run.due.filter(|_| !has_metadata);
+    let reading = match cluster.metadata_since(&at, shared.unwrap_or_else(Instant::now)).await {
+        // Whoever found it missing may have created it since.
+        Ok(None) if shared.is_some() => cluster.metadata_since(&at, Instant::now()).await,
+        reading => reading,
+    };
+    let live = match reading {
         Ok(Some(live)) => live,
         Ok(None) if !may_create => return Ok(None),
         Ok(None) => match cluster.create(&at, &namespace, Commit::Yes).await {

@@ -46,7 +46,7 @@ impl Executor<'_> {
             objects.iter().filter_map(|object| Some((&object.key, object.resource.as_ref()?))).collect();
         let live = self.cluster.read_all(&wanted).await;
         let states = objects.iter().map(|&object| match live.get(&object.key) {
-            Some(Ok(Some(live))) => (object, self.run.judge(live)),
+            Some(Ok(Some(live))) => (object, self.run.judge(&live.whole())),
             Some(Err(cause)) => (object, Readiness::Progressing(cause.to_string())),
             _ if object.cleans_up_after_itself() || self.planner.state.policy.may_be_missing(&object.key) => {
                 (object, Readiness::Ready)

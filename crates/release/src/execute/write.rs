@@ -9,6 +9,7 @@ use super::Executor;
 use super::apply::ONLY_IF_ABSENT;
 use crate::backoff::Backoff;
 use crate::cluster::{ApiError, Commit, Dependents, Outcome};
+use crate::compact::Compact;
 use crate::kinds::{SERVICE, STATEFUL_SET, is_built_in};
 use crate::object::{Fields, differ_in_content};
 use crate::ownership::{Contests, overlay, server_changes};
@@ -23,6 +24,8 @@ pub(super) struct Written {
     pub(super) change: Change,
     pub(super) applied: Option<Applied>,
     pub(super) contests: Contests,
+    /// Its `resourceVersion` now, if it exists.
+    pub(super) version: Option<String>,
 }
 
 /// What a write would come to.
@@ -43,7 +46,7 @@ enum Detour {
 }
 
 pub(super) fn applied(step: &Step, stored: &Value) -> Applied {
-    Applied { digest: step.object.digest.clone(), accepted: server_changes(&step.decision.body, stored) }
+    Applied { digest: step.object.digest.clone(), accepted: server_changes(&step.decision.body.whole(), stored) }
 }
 
 fn outcome(problem: &Problem) -> Option<Outcome> {
@@ -73,7 +76,7 @@ impl<'a> Executor<'a> {
                 return Err(problem);
             }
             let live = self.cluster.get(&step.object.address()?).await?;
-            step = Cow::Owned(self.planner.step(step.object, Cow::Owned(live.unwrap_or_default())));
+            step = Cow::Owned(self.planner.step_from(step.object, live));
         }
     }
 
@@ -82,42 +85,44 @@ impl<'a> Executor<'a> {
         let has_new_crd = || self.plan.steps.iter().any(|it| it.intent.writes() && it.object.defines(&step.object.key));
         match outcome(problem) {
             Some(Outcome::Stale) => true,
-            Some(Outcome::NotFound) => !step.live.is_null() || has_new_crd(),
+            Some(Outcome::NotFound) => step.live.exists() || has_new_crd(),
             _ => matches!(problem, Problem::Invalid(_)) && has_new_crd(),
         }
     }
 
     /// `None` when the object is to be read first. `before` is the object as it was ahead of the first attempt.
-    async fn attempt(&self, step: &Step<'a>, before: &Value) -> Result<Option<Written>, Problem> {
+    async fn attempt(&self, step: &Step<'a>, before: &Compact) -> Result<Option<Written>, Problem> {
         let key = &step.object.key;
         let mut notes = step.decision.notes.clone();
-        let (action, mut applied) = match &step.intent {
+        let (action, stored) = match &step.intent {
             Intent::Read => return Ok(None),
             Intent::Refuse(problem) => return Err(problem.clone()),
             Intent::CreateOnceGone => {
-                return self.wait_until_gone(&step.object.address()?, &step.live).await.map(|()| None);
+                return self.wait_until_gone(&step.object.address()?, step.live.outline()).await.map(|()| None);
             }
-            Intent::Leave => {
-                (Action::Unchanged, self.planner.state.inventory.get(key).and_then(|it| it.applied.clone()))
-            }
+            Intent::Leave => (Action::Unchanged, None),
             Intent::Create => {
-                let stored = self.create(step, &step.decision.body, Commit::Yes, &mut notes).await?;
-                (Action::Created, Some(applied(step, &stored)))
+                (Action::Created, Some(self.create(step, &step.decision.body, Commit::Yes, &mut notes).await?))
             }
             Intent::Replace => {
-                let stored = self.replace(step, self.check_replacement(step, HEADLESS).await?, &mut notes).await?;
-                (Action::Replaced, Some(applied(step, &stored)))
+                let dependents = self.check_replacement(step, HEADLESS).await?;
+                (Action::Replaced, Some(self.replace(step, dependents, &mut notes).await?))
             }
             Intent::Update => {
                 let stored = self.update(step, &mut notes).await?;
-                let action = match stored["metadata"]["uid"] == step.live["metadata"]["uid"] {
+                let action = match stored["metadata"]["uid"] == step.live.outline()["metadata"]["uid"] {
                     false => Action::Replaced,
-                    true if differ_in_content(before, &stored) => Action::Changed,
+                    true if differ_in_content(&before.whole(), &stored) => Action::Changed,
                     true => Action::Unchanged,
                 };
-                (action, Some(applied(step, &stored)))
+                (action, Some(stored))
             }
         };
+        let mut applied = match &stored {
+            Some(stored) => Some(applied(step, stored)),
+            None => self.planner.state.inventory.get(key).and_then(|it| it.applied.clone()),
+        };
+        let version = stored.as_ref().unwrap_or(step.live.outline())["metadata"]["resourceVersion"].as_str();
         // Another release's CRD may yet gain the field, so its absence counts as drift, which the next repair mends.
         let has_foreign_schema =
             !is_built_in(&key.group) && !self.plan.steps.iter().any(|other| other.object.defines(key));
@@ -125,13 +130,18 @@ impl<'a> Executor<'a> {
             applied.iter_mut().for_each(|applied| applied.accepted.clear());
         }
         let change = Change { key: key.clone(), action, notes };
-        Ok(Some(Written { change, applied, contests: step.decision.contests.clone() }))
+        Ok(Some(Written {
+            change,
+            applied,
+            contests: step.decision.contests.clone(),
+            version: version.map(Into::into),
+        }))
     }
 
     async fn create(
         &self,
         step: &Step<'_>,
-        body: &Value,
+        body: &Compact,
         commit: Commit,
         notes: &mut Vec<Note>,
     ) -> Result<Value, Problem> {
@@ -153,7 +163,7 @@ impl<'a> Executor<'a> {
             Detour::Replace(dependents) => self.replace(step, dependents, notes).await,
             Detour::Update { body, .. } => {
                 let updated = self.cluster.update(&step.object.address()?, &body, Commit::Yes).await?;
-                self.inherit_and_apply(&self.planner.step(step.object, Cow::Owned(updated)), notes).await
+                self.inherit_and_apply(&self.planner.step_from(step.object, Some(updated)), notes).await
             }
         }
     }
@@ -161,26 +171,26 @@ impl<'a> Executor<'a> {
     /// The step for the object as it is now, if that is still an update.
     async fn read_again(&self, step: &Step<'a>) -> Result<Step<'a>, Problem> {
         let live = self.cluster.get(&step.object.address()?).await?;
-        let step = self.planner.step(step.object, Cow::Owned(live.unwrap_or_default()));
+        let step = self.planner.step_from(step.object, live);
         if matches!(step.intent, Intent::Update) { Ok(step) } else { Err(ApiError::changed_meanwhile().into()) }
     }
 
     /// An object with no `managedFields` shows no list keys. A dry run of an empty apply has the server work them out.
     async fn with_managers<'s>(&self, step: &'s Step<'a>) -> Result<Cow<'s, Step<'a>>, Problem> {
-        if !step.live.items("/metadata/managedFields").is_empty() {
+        if !step.live.outline().items("/metadata/managedFields").is_empty() {
             return Ok(Cow::Borrowed(step));
         }
-        let (key, version) = (&step.object.key, &step.live["metadata"]["resourceVersion"]);
+        let (key, version) = (&step.object.key, &step.live.outline()["metadata"]["resourceVersion"]);
         let metadata = json!({ "name": key.name, "resourceVersion": version });
         let empty = json!({ "apiVersion": step.object.api_version(), "kind": key.kind, "metadata": metadata });
         let tracked = self.cluster.apply(&step.object.address()?, &empty, Commit::DryRun).await?;
-        let mut live = step.live.clone().into_owned();
+        let mut live = step.live.to_value();
         live.put(&["metadata", "managedFields"], tracked["metadata"]["managedFields"].clone());
-        Ok(Cow::Owned(self.planner.step(step.object, Cow::Owned(live))))
+        Ok(Cow::Owned(self.planner.step_from(step.object, Some(live))))
     }
 
     async fn inherit_and_apply(&self, step: &Step<'_>, notes: &mut Vec<Note>) -> Result<Value, Problem> {
-        let mut version = step.live.text("/metadata/resourceVersion").to_owned();
+        let mut version = step.live.outline().text("/metadata/resourceVersion").to_owned();
         if let Some(managers) = &step.decision.managers {
             let operations = json!([
                 { "op": "replace", "path": "/metadata/resourceVersion", "value": version },
@@ -194,8 +204,8 @@ impl<'a> Executor<'a> {
 
     /// The server words each refusal differently, so it is asked instead, with dry runs, what it would accept.
     async fn detour(&self, step: &Step<'_>, refusal: &ApiError) -> Result<Detour, Problem> {
-        let body = overlay(&step.decision, self.planner.last_of(step.object), &step.live);
-        if body != *step.live {
+        let body = self.overlaid(step);
+        if body != *step.live.whole() {
             match self.cluster.update(&step.object.address()?, &body, Commit::DryRun).await {
                 Ok(result) => return Ok(Detour::Update { body, result }),
                 Err(error) if error.outcome() == Outcome::InvalidFields => {}
@@ -205,11 +215,15 @@ impl<'a> Executor<'a> {
         self.check_replacement(step, &refusal.to_string()).await.map(Detour::Replace)
     }
 
+    fn overlaid(&self, step: &Step<'_>) -> Value {
+        overlay(&step.decision, self.planner.last_of(step.object).map(Compact::whole).as_deref(), &step.live.whole())
+    }
+
     /// Nothing is deleted unless the server has said that it would create the successor.
     async fn check_replacement(&self, step: &Step<'_>, refusal: &str) -> Result<Dependents, Problem> {
-        let mut successor = step.decision.successor_to(&step.live);
+        let mut successor = step.decision.successor_to(&step.live.whole());
         if step.object.key.type_name() == SERVICE {
-            release_reservations(&mut successor, &step.live);
+            release_reservations(&mut successor, step.live.outline());
         }
         let replacement =
             self.planner.replacement(step).map_err(|advice| Problem::Immutable { refusal: refusal.into(), advice });
@@ -225,17 +239,18 @@ impl<'a> Executor<'a> {
 
     async fn replace(&self, step: &Step<'_>, dependents: Dependents, notes: &mut Vec<Note>) -> Result<Value, Problem> {
         let at = step.object.address()?;
-        self.cluster.delete(&at, &step.live, dependents).await?;
-        self.wait_until_gone(&at, &step.live).await?;
+        self.cluster.delete(&at, step.live.outline(), dependents).await?;
+        self.wait_until_gone(&at, step.live.outline()).await?;
         notes.extend(replacement_note(step));
-        self.create(step, &step.decision.successor_to(&step.live), Commit::Yes, notes).await
+        let successor = step.decision.successor_to(&step.live.whole());
+        self.create(step, &successor.into(), Commit::Yes, notes).await
     }
 
     /// What the step would do, by dry runs alone.
     pub(crate) async fn rehearse(&self, step: &Step<'a>) -> Result<Rehearsal, Problem> {
         let (body, mut notes) = (&*step.decision.body, step.decision.notes.clone());
         let (action, result) = match &step.intent {
-            Intent::Leave => (Action::Unchanged, step.live.clone().into_owned()),
+            Intent::Leave => (Action::Unchanged, step.live.to_value()),
             Intent::Refuse(problem) => return Err(problem.clone()),
             Intent::Read => {
                 return Err(self
@@ -246,24 +261,22 @@ impl<'a> Executor<'a> {
                     .unwrap_or_else(ApiError::changed_meanwhile)
                     .into());
             }
-            Intent::CreateOnceGone => (Action::Created, body.clone()),
+            Intent::CreateOnceGone => (Action::Created, body.to_value()),
             Intent::Create => match self.create(step, body, Commit::DryRun, &mut notes).await {
                 // Its namespace or its CRD is still to come.
-                Err(problem) if outcome(&problem) == Some(Outcome::NotFound) => (Action::Created, body.clone()),
+                Err(problem) if outcome(&problem) == Some(Outcome::NotFound) => (Action::Created, body.to_value()),
                 result => (Action::Created, result?),
             },
             Intent::Replace => {
-                self.check_replacement(step, HEADLESS).await.map(|_| (Action::Replaced, body.clone()))?
+                self.check_replacement(step, HEADLESS).await.map(|_| (Action::Replaced, body.to_value()))?
             }
-            Intent::Update if step.decision.needs_managers => {
-                (Action::Changed, overlay(&step.decision, self.planner.last_of(step.object), &step.live))
-            }
+            Intent::Update if step.decision.needs_managers => (Action::Changed, self.overlaid(step)),
             // With no version: an object whose status moves meanwhile must not escape the check.
             Intent::Update => match self.apply(step.object, body, None, Commit::DryRun, &mut notes).await {
                 Err(Problem::Api(refusal)) if refusal.outcome() == Outcome::InvalidFields => {
                     match self.detour(&self.read_again(step).await?, &refusal).await? {
                         Detour::Update { result, .. } => (Action::Changed, result),
-                        Detour::Replace(_) => (Action::Replaced, body.clone()),
+                        Detour::Replace(_) => (Action::Replaced, body.to_value()),
                     }
                 }
                 result => {

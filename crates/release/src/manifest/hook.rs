@@ -71,7 +71,7 @@ impl Hook {
     pub(crate) fn declared_by(document: &Document) -> Result<Option<Self>, Error> {
         let mut parsed = Parsed::default();
         parsed.read(std::slice::from_ref(document), Origin::Hook)?;
-        let Some((_, _, object)) = parsed.objects.first() else { return Ok(None) };
+        let Some(object) = parsed.outlines().next() else { return Ok(None) };
         let words = |annotation| {
             let words = object.annotation(annotation).unwrap_or_default().split(',');
             words.map(|word| word.trim().to_lowercase()).filter(|word| !word.is_empty())

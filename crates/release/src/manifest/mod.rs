@@ -9,6 +9,7 @@ mod secret;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -16,6 +17,7 @@ pub(crate) use self::hook::{DeletePolicy, Event, Hook, HookPhase};
 pub(crate) use self::schema::Schema;
 pub(crate) use self::secret::redact;
 use crate::cluster::{Address, Discovery, Resource};
+use crate::compact::Compact;
 use crate::kinds::{self, CRD};
 use crate::object::{Fields, fingerprint};
 use crate::{Document, Error, Failure, ObjectKey, Problem, ReleaseId};
@@ -58,7 +60,7 @@ pub(crate) enum Origin {
 #[derive(Clone, Debug)]
 pub(crate) struct Object {
     pub(crate) key: ObjectKey,
-    pub(crate) body: Value,
+    pub(crate) body: Compact,
     pub(crate) digest: String,
     pub(crate) file: String,
     pub(crate) origin: Origin,
@@ -67,8 +69,12 @@ pub(crate) struct Object {
 }
 
 impl Object {
+    pub(crate) fn outline(&self) -> &Value {
+        self.body.outline()
+    }
+
     pub(crate) fn api_version(&self) -> &str {
-        self.body.text("/apiVersion")
+        self.outline().text("/apiVersion")
     }
 
     pub(crate) fn served(&self) -> Result<&Resource, Problem> {
@@ -85,12 +91,12 @@ impl Object {
 
     /// Whether it is a Job that is deleted once it has finished.
     pub(crate) fn cleans_up_after_itself(&self) -> bool {
-        self.key.type_name() == kinds::JOB && self.body["spec"]["ttlSecondsAfterFinished"].is_number()
+        self.key.type_name() == kinds::JOB && self.outline()["spec"]["ttlSecondsAfterFinished"].is_number()
     }
 
     /// Whether this is the CRD of that object's kind.
     pub(crate) fn defines(&self, key: &ObjectKey) -> bool {
-        self.key.type_name() == CRD && defines(&self.body, key)
+        self.key.type_name() == CRD && defines(self.outline(), key)
     }
 }
 
@@ -108,7 +114,7 @@ pub(crate) struct Manifest {
 /// Objects that are read and checked, and not yet placed in a cluster.
 #[derive(Clone, Default)]
 pub(crate) struct Parsed {
-    objects: Vec<(Origin, String, Value)>,
+    objects: Vec<(Origin, String, Compact)>,
     warnings: Vec<String>,
 }
 
@@ -125,7 +131,7 @@ impl Parsed {
                     let warnings = clean::clean(&mut body).map_err(flawed)?;
                     let subject = format!("{} {} ({source})", body.text("/kind"), body.text("/metadata/name"));
                     self.warnings.extend(warnings.iter().map(|warning| format!("{subject}: {warning}")));
-                    self.objects.push((origin, source.clone(), body));
+                    self.objects.push((origin, source.clone(), body.into()));
                 }
             }
         }
@@ -133,31 +139,35 @@ impl Parsed {
     }
 
     /// What the cluster will serve once these objects' CRDs are written.
-    pub(crate) fn extend(&self, discovery: &Discovery) -> Discovery {
-        let mut extended = discovery.clone();
-        self.objects.iter().filter(|(_, _, body)| body["kind"] == CRD.1).for_each(|(_, _, crd)| extended.define(crd));
-        extended
+    pub(crate) fn extend(&self, mut discovery: Arc<Discovery>) -> Arc<Discovery> {
+        self.outlines().filter(|it| it["kind"] == CRD.1).for_each(|crd| Arc::make_mut(&mut discovery).define(crd));
+        discovery
+    }
+
+    fn outlines(&self) -> impl Iterator<Item = &Value> {
+        self.objects.iter().map(|(_, _, body)| body.outline())
     }
 
     pub(crate) fn is_served_by(&self, discovery: &Discovery) -> bool {
-        self.objects.iter().all(|(_, _, it)| discovery.resource(it.text("/apiVersion"), it.text("/kind")).is_some())
+        self.outlines().all(|it| discovery.resource(it.text("/apiVersion"), it.text("/kind")).is_some())
     }
 
     /// Gives each object its namespace and its release's marks.
     pub(crate) fn place(self, release: &ReleaseId, discovery: &Discovery) -> Manifest {
         let mut manifest = Manifest { objects: BTreeMap::new(), warnings: self.warnings };
         for (origin, file, mut body) in self.objects {
-            let key = identify(&body, &release.namespace, discovery);
+            let outline = body.outline_mut();
+            let key = identify(outline, &release.namespace, discovery);
             match key.namespace.as_str() {
-                "" => drop(body.discard("/metadata", "namespace")),
-                namespace => body.put(&["metadata", "namespace"], namespace.into()),
+                "" => drop(outline.discard("/metadata", "namespace")),
+                namespace => outline.put(&["metadata", "namespace"], namespace.into()),
             }
             if origin == Origin::Manifest {
-                release.mark(&mut body);
+                release.mark(outline);
             }
-            let resource = discovery.resource(body.text("/apiVersion"), &key.kind).cloned();
-            let object =
-                Object { key: key.clone(), digest: fingerprint(body.to_string()), body, file, origin, resource };
+            let resource = discovery.resource(outline.text("/apiVersion"), &key.kind).cloned();
+            let digest = fingerprint(serde_json::to_vec(&body).unwrap_or_default());
+            let object = Object { key: key.clone(), digest, body, file, origin, resource };
             if let Some(earlier) = manifest.objects.insert(key, object) {
                 let Object { key, file, .. } = earlier;
                 manifest.warnings.push(format!("{key} is declared more than once; the one in {file} is overridden"));

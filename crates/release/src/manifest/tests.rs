@@ -8,7 +8,7 @@ use crate::object::Fields;
 use crate::testing::{any_json, manifest, parse, seeded};
 
 fn body(text: &str) -> Value {
-    manifest(text).unwrap().objects.into_values().next().unwrap().body
+    manifest(text).unwrap().objects.into_values().next().unwrap().body.to_value()
 }
 
 fn pod(container: Value) -> String {
@@ -102,7 +102,7 @@ proptest! {
         let mut object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec, "stringData": data});
         object.put(&["spec", "containers"], json!([container]));
         if let Ok(prepared) = manifest(&object.to_string()) {
-            let once = prepared.objects.into_values().next().unwrap().body;
+            let once = prepared.objects.into_values().next().unwrap().body.to_value();
             prop_assert_eq!(body(&once.to_string()), once);
         }
     }

@@ -26,7 +26,7 @@ impl Attempt<'_> {
     fn comes_after_the_record(&self, step: &Step) -> bool {
         let (_, after) = self.executor.planner.state.operation.events();
         matches!(step.intent, Intent::Create)
-            && intercepts_secrets(&step.object.body)
+            && intercepts_secrets(step.object.outline())
             && !self.hooks.iter().any(|it| it.runs_at(after))
     }
 
@@ -51,6 +51,10 @@ impl Attempt<'_> {
             if planner.state.policy.waits() {
                 self.executor.wait_until_ready(&steps.iter().map(|step| step.object).collect::<Vec<_>>()).await?;
             }
+            if self.release.records.is_empty() {
+                // With no history to tidy, the next write closes the record.
+                return self.run_hooks_unsaved(after).await.map(drop);
+            }
             self.run_hooks(after).await?;
             self.release.tidy_history(&self.record, Status::Deployed, planner.state.policy.history()).await?;
         }
@@ -59,16 +63,24 @@ impl Attempt<'_> {
 
     /// Runs an event's hooks, unless an earlier attempt at this revision got through them.
     pub(super) async fn run_hooks(&mut self, event: Event) -> Result<(), Error> {
+        if self.run_hooks_unsaved(event).await? {
+            self.update_record();
+            self.lock.save_state(&self.record).await?;
+        }
+        Ok(())
+    }
+
+    /// Says whether there were any to run.
+    async fn run_hooks_unsaved(&mut self, event: Event) -> Result<bool, Error> {
         let is_done = self.record.state.as_ref().is_some_and(|state| state.hooks_done.contains(event.name()));
         if is_done || !self.hooks.iter().any(|hook| hook.runs_at(event)) {
-            return Ok(());
+            return Ok(false);
         }
         self.executor.run_hooks(&mut self.hooks, event).await?;
         if let Some(state) = &mut self.record.state {
             state.hooks_done.insert(event.name().into());
         }
-        self.update_record();
-        self.lock.save(&self.record).await
+        Ok(true)
     }
 
     pub(super) fn update_record(&mut self) {
@@ -102,6 +114,7 @@ impl Attempt<'_> {
         let released = self.lock.release(&self.record).await;
         let stamp = outcome.and(released)?;
         let late: Vec<_> = plan.steps.iter().filter(|step| self.comes_after_the_record(step)).collect();
-        self.executor.write_all(&late, &mut self.ledger).await.map(|()| stamp)
+        self.executor.write_all(&late, &mut self.ledger).await?;
+        Ok(Stamp { objects: std::mem::take(&mut self.ledger.versions), ..stamp })
     }
 }

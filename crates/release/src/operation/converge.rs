@@ -76,7 +76,7 @@ impl Release {
             run.unless_cancelled(check(&executor)).await?;
         }
         let mut warnings = planner.manifest.warnings.clone();
-        warnings.extend(prepare_namespace(cluster, &planner, &self.records).await?);
+        warnings.extend(prepare_namespace(cluster, &planner, &self.records, run).await?);
         run.tell(Progress::Planned { writes: plan.writes() });
 
         let inventory = planner.inventory_during(&plan);
@@ -88,14 +88,8 @@ impl Release {
         let lock = self.lock(&mut record, &attachment, &executor).await?;
         drop(attachment);
 
-        let mut attempt = Attempt {
-            release: self,
-            executor,
-            lock: &lock,
-            record,
-            hooks,
-            ledger: Ledger { inventory, changes: Vec::new() },
-        };
+        let mut attempt =
+            Attempt { release: self, executor, lock: &lock, record, hooks, ledger: Ledger::new(inventory) };
         let outcome = lock.hold(run.unless_cancelled(attempt.carry_out())).await;
         let stamp = Some(attempt.close(outcome).await?);
         Ok(Report { revision: attempt.record.revision(), changes: attempt.ledger.changes, warnings, stamp })
@@ -113,7 +107,7 @@ impl Release {
             Err(Error::Api { cause, .. })
                 if cause.outcome() == Outcome::Unavailable && updates.len() + deletions.len() > 0 =>
             {
-                let mut ledger = Ledger { inventory: executor.planner.state.inventory.clone(), changes: Vec::new() };
+                let mut ledger = Ledger::new(executor.planner.state.inventory.clone());
                 executor.dispose(&deletions, &mut ledger).await?;
                 executor.write_all(&updates, &mut ledger).await?;
                 self.store_locked(record, attachment).await
@@ -203,9 +197,7 @@ fn open(record: &mut Record, planner: &Planner, plan: &Plan, inventory: &Invento
         let was_there = |step: &Step| {
             let is_new_to_us =
                 step.object.origin == Origin::Manifest && planner.state.inventory.get(&step.object.key).is_none();
-            is_new_to_us
-                && !step.live.is_null()
-                && step.object.key != ObjectKey::of_namespace(&planner.release.namespace)
+            is_new_to_us && step.live.exists() && step.object.key != ObjectKey::of_namespace(&planner.release.namespace)
         };
         state.adopted |= plan.steps.iter().any(was_there);
         record.helm.info.status = state.operation.pending();

@@ -42,9 +42,9 @@ impl Release {
     pub(super) fn draft_of(&self, rendered: &Rendered) -> Result<Draft, Error> {
         let hooks = rendered.hooks.iter().filter_map(|document| Hook::declared_by(document).transpose());
         let mut payload = HelmRelease {
-            chart: rendered.chart.clone(),
+            chart: rendered.chart.clone().into(),
             config: rendered.values.clone(),
-            manifest: join_documents(&rendered.documents),
+            manifest: join_documents(&rendered.documents).into(),
             hooks: hooks.collect::<Result<_, _>>()?,
             ..HelmRelease::default()
         };
@@ -123,7 +123,7 @@ impl Release {
         payload.info.last_deployed = now;
         payload.info.deleted.clear();
         // A Fleet agent uninstalls a release whose newest revision has this and that it has no order for.
-        payload.chart.discard("/metadata/annotations", "fleet.cattle.io/agent-namespace");
+        Arc::make_mut(&mut payload.chart).discard("/metadata/annotations", "fleet.cattle.io/agent-namespace");
         state.hooks_done.clear();
         state.adopted = false;
         let (documents, hooks) = (payload.documents(), payload.hooks.clone());

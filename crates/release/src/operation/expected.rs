@@ -1,6 +1,5 @@
 //! What a release expects of the cluster, for judging drift as live objects are seen.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -33,7 +32,7 @@ impl Release {
             Some(_) => self.stored_draft().await.map(|draft| (draft.objects, draft.state))?,
             None => (Parsed::default(), self.inherited_state()),
         };
-        Ok(Expected(self.survey(&Run::default()).outline(objects, state, Purpose::Repair).await?))
+        Ok(Expected(self.survey(&Run::default()).sketch(objects, state, Purpose::Repair).await?))
     }
 }
 
@@ -61,7 +60,7 @@ impl Expected {
         }
         let contests = self.0.state.inventory.get(key).map(|entry| &entry.contests);
         let is_recorded = |path: &str| contests.is_some_and(|contests| contests.yielded().any(|it| it == path));
-        let notes = self.0.step(object, Cow::Borrowed(live)).decision.notes.into_iter().filter_map(|note| match note {
+        let notes = self.0.judge(object, live).1.notes.into_iter().filter_map(|note| match note {
             Note::Contested(field) if is_recorded(&field.path) => Some(Note::Contested(field)),
             // A contest counts once a repair has recorded it, so until then it calls for one.
             Note::Contested(field) | Note::Restored(field) | Note::Taken(field) => Some(Note::Drifted(field)),
@@ -78,7 +77,7 @@ impl Expected {
         let mut live = BTreeMap::new();
         for (key, reading) in cluster.read_all(&wanted.collect::<Vec<_>>()).await {
             let object = reading.map_err(|cause| cluster.failed_to("read the release's objects", cause))?;
-            live.extend(object.map(|object| (key, object)));
+            live.extend(object.map(|object| (key, object.to_value())));
         }
         Ok(live)
     }

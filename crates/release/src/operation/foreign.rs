@@ -1,5 +1,7 @@
 //! What a release's records hold, for a deployer that is about to take it over.
 
+use std::sync::Arc;
+
 use futures::future::try_join_all;
 use serde_json::Value;
 
@@ -35,7 +37,13 @@ impl Release {
         let read = async |record| {
             let payload = self.store.payload(record).await?;
             let (revision, status, documents) = (record.revision(), record.status(), payload.documents());
-            Ok(Stored { revision, status, chart: payload.chart, values: payload.config, documents })
+            Ok(Stored {
+                revision,
+                status,
+                chart: Arc::unwrap_or_clone(payload.chart),
+                values: payload.config,
+                documents,
+            })
         };
         try_join_all(in_effect(&self.records).iter().map(read)).await
     }

@@ -85,7 +85,7 @@ impl Release {
     /// [`Report`]: crate::Report
     pub async fn open_after(cluster: &Cluster, id: ReleaseId, stamp: &Stamp) -> Result<Self, Error> {
         let store = Store { cluster: cluster.clone(), release: id };
-        Ok(Self { records: store.records(Freshness::Since(&stamp.0)).await?.into(), store })
+        Ok(Self { records: store.records(Freshness::Since(&stamp.record)).await?.into(), store })
     }
 
     /// As [`Self::open`] and cheaper for the server, for a release that is likely to be new and is about to be deployed.
@@ -181,7 +181,7 @@ impl Release {
         let mut parsed = Parsed::default();
         parsed.read(&rendered.crds, Origin::ChartCrds)?;
         parsed.read(&rendered.documents, Origin::Manifest)?;
-        let discovery = parsed.extend(&*self.survey(&Run::default()).discovery_for(&parsed).await?);
+        let discovery = self.survey(&Run::default()).discovery_for(&parsed).await?;
         Ok(parsed.place(self.id(), &discovery).objects.into_keys().collect())
     }
 
@@ -189,7 +189,7 @@ impl Release {
     pub async fn manifest(&self) -> Result<String, Error> {
         let payload = self.store.payload(self.require_head()?).await?;
         let hooks: Vec<_> = payload.hooks.iter().map(|hook| hook.document()).collect();
-        Ok(payload.manifest + &crate::record::join_documents(&hooks))
+        Ok([&*payload.manifest, &crate::record::join_documents(&hooks)].concat())
     }
 
     fn state(&self) -> Option<&State> {

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use serde_json::Value;
 
 use super::Release;
+use crate::compact::Compact;
 use crate::execute::{Executor, Rehearsal, failure};
 use crate::kinds::{CRD, SECRET};
 use crate::object::Fields;
@@ -49,8 +50,8 @@ impl Release {
         let mut previews = join_all(plan.steps.iter().map(|step| preview_step(&executor, step))).await;
         previews.extend(plan.leftovers.iter().filter_map(|leftover| {
             let change = Change::new(&leftover.entry.key, leftover.fate.action()?);
-            let before = matches!(leftover.fate, Fate::Delete).then(|| leftover.live.clone());
-            Some(Preview::new(change, before, None))
+            let before = planner.live(&leftover.entry.key).filter(|_| matches!(leftover.fate, Fate::Delete));
+            Some(Preview::new(change, before.map(Compact::to_value), None))
         }));
         let home = ObjectKey::of_namespace(&planner.release.namespace);
         if let Some(live) = planner.facts.doomed_home.clone().filter(|_| planner.state.inventory.get(&home).is_none()) {
@@ -69,7 +70,7 @@ async fn preview_step<'a>(executor: &Executor<'a>, step: &Step<'a>) -> Preview {
             None,
         );
     }
-    let before = Some(step.live.clone().into_owned()).filter(|live| !live.is_null());
+    let before = step.live.exists().then(|| step.live.to_value());
     let awaits_its_crd = || {
         executor
             .plan
@@ -84,7 +85,7 @@ async fn preview_step<'a>(executor: &Executor<'a>, step: &Step<'a>) -> Preview {
         // The server judges by a schema that is about to change.
         Err(_) if !matches!(step.intent, Intent::Refuse(_)) && awaits_its_crd() => {
             let action = if before.is_some() { Action::Changed } else { Action::Created };
-            Preview::new(Change::new(key, action), before, Some(step.decision.body.clone().into_owned()))
+            Preview::new(Change::new(key, action), before, Some(step.decision.body.to_value()))
         }
         Err(problem) => Preview::new(
             Change::new(key, Action::Failed(failure(step.object, problem).problem.to_string())),

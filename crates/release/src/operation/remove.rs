@@ -46,7 +46,7 @@ impl Release {
         let planner = self.planner_for_deleting(purpose, run).await?;
         let plan = planner.plan();
         let executor = Executor { cluster: &self.store.cluster, planner: &planner, plan: &plan, run };
-        let mut ledger = Ledger { inventory: planner.inventory_during(&plan), changes: Vec::new() };
+        let mut ledger = Ledger::new(planner.inventory_during(&plan));
         run.tell(Progress::Planned { writes: plan.writes() });
 
         let still_holds_all =

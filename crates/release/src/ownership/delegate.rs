@@ -55,19 +55,19 @@ impl Deciding<'_> {
     fn delegate_ca_bundles(&mut self) {
         let Some(pointer) = ca_bundles(self.case.key.type_name()) else { return };
         let now = self.case.now;
-        for path in self.places(pointer, &[self.case.wanted, self.live]) {
-            if !has_place_for(self.case.wanted, &path) {
+        for path in self.places(pointer, &[self.wanted, self.live]) {
+            if !has_place_for(self.wanted, &path) {
                 continue;
             }
-            let (wanted, live) = (path.get(self.case.wanted), path.get(self.live));
-            let last = self.case.last.and_then(|last| path.get(last));
+            let (wanted, live) = (path.get(self.wanted), path.get(self.live));
+            let last = self.last.and_then(|last| path.get(last));
             let is_held = self.managers.other_holder(&path).is_some();
             let is_the_clusters = match wanted {
                 _ if self.owner_of(&path) == Some(FieldOwner::Git) => false,
                 // One that is live and has only expired does no harm there, and removing it would be a change.
                 Some(wanted) if live == Some(wanted) && !is_held && is_usable(wanted, Timestamp::MIN) => false,
                 Some(wanted) if !is_usable(wanted, now) => true,
-                Some(wanted) => is_held && live != Some(wanted) && (self.case.last.is_none() || last == Some(wanted)),
+                Some(wanted) => is_held && live != Some(wanted) && (self.last.is_none() || last == Some(wanted)),
                 // A CA that git gave and now drops goes; any other was injected.
                 None => is_held || last != live,
             };
@@ -89,14 +89,14 @@ impl Deciding<'_> {
     pub(super) fn stranded_ca_bundles(&self, last: &Value) -> Vec<Path> {
         let pointer = ca_bundles(self.case.key.type_name());
         let mut places = pointer.map(|pointer| self.places(pointer, &[self.live])).unwrap_or_default();
-        places.retain(|path| has_place_for(last, path) && !has_place_for(self.case.wanted, path));
+        places.retain(|path| has_place_for(last, path) && !has_place_for(self.wanted, path));
         places
     }
 
     fn delegate_replicas(&mut self) {
         let path = Path::of_fields(&["spec", "replicas"]);
         let Some(live) = path.get(self.live).filter(|_| self.owner_of(&path) != Some(FieldOwner::Git)) else { return };
-        let wanted = path.get(self.case.wanted);
+        let wanted = path.get(self.wanted);
         // An autoscaler with no HorizontalPodAutoscaler is known only by its use of the scale subresource.
         let was_scaled = self.managers.other_holder(&path).is_some_and(|holder| holder.is_autoscaler());
         if self.case.is_autoscaled || (was_scaled && (wanted.is_none() || !self.git_changed(&path))) {
@@ -109,9 +109,9 @@ impl Deciding<'_> {
 
     fn delegate_aggregated_rules(&mut self) {
         let path = Path::of_fields(&["rules"]);
-        if self.case.key.type_name() == CLUSTER_ROLE && self.case.wanted["aggregationRule"].is_object() {
+        if self.case.key.type_name() == CLUSTER_ROLE && self.wanted["aggregationRule"].is_object() {
             self.leave(&path);
-            if path.get(self.case.wanted).is_some() {
+            if path.get(self.wanted).is_some() {
                 self.note(Note::Delegated, &path);
             }
         }
@@ -130,7 +130,7 @@ impl Deciding<'_> {
                 Some(FieldOwner::Ignored | FieldOwner::Cluster) => is_part && (is_held || (is_settled && !is_gone)),
                 Some(FieldOwner::Git) | None => false,
             };
-            if applies && path.get(self.case.wanted) != path.get(self.live) {
+            if applies && path.get(self.wanted) != path.get(self.live) {
                 self.leave(&path);
                 self.note(Note::Delegated, &path);
             }

@@ -14,6 +14,7 @@ mod path;
 mod tests;
 
 use std::borrow::Cow;
+use std::ptr;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -24,15 +25,16 @@ use self::managers::Managers;
 pub(crate) use self::overlay::overlay;
 pub(crate) use self::path::Path;
 use crate::cluster::Discovery;
+use crate::compact::Compact;
 use crate::object::is_empty;
 use crate::{Field, FieldOwner, Note, ObjectKey, Policy};
 
 /// Everything that bears on one object's fields, but for the live object.
 pub(crate) struct Case<'a> {
     pub(crate) key: &'a ObjectKey,
-    pub(crate) wanted: &'a Value,
+    pub(crate) wanted: &'a Compact,
     /// The object in the manifest that was last applied.
-    pub(crate) last: Option<&'a Value>,
+    pub(crate) last: Option<&'a Compact>,
     /// From [`server_changes`], at the last write.
     pub(crate) accepted: &'a [String],
     pub(crate) contests: &'a Contests,
@@ -46,7 +48,7 @@ pub(crate) struct Case<'a> {
 #[derive(Clone, Debug)]
 pub(crate) struct Decision<'a> {
     /// The manifest, less what is left to others.
-    pub(crate) body: Cow<'a, Value>,
+    pub(crate) body: Cow<'a, Compact>,
     /// Whether the live object lacks or contradicts something in the body.
     pub(crate) differs: bool,
     /// The `managedFields` to write first.
@@ -64,7 +66,7 @@ pub(crate) struct Decision<'a> {
 impl Decision<'_> {
     /// The body for an object that takes the live one's place: no other manager is there to keep what was left to it.
     pub(crate) fn successor_to(&self, live: &Value) -> Value {
-        let mut body = self.body.clone().into_owned();
+        let mut body = self.body.to_value();
         for (path, value) in self.spared.iter().filter_map(|path| Some((path, path.get(live)?))) {
             path.set(&mut body, value.clone());
         }
@@ -74,12 +76,17 @@ impl Decision<'_> {
 
 /// Decides each field of an object. One that does not exist yet is given as `Null`.
 pub(crate) fn decide<'a>(case: &Case<'a>, live: &Value) -> Decision<'a> {
+    let wanted = case.wanted.whole();
+    // They are one and the same for an object that is applied.
+    let last = case.last.map(|last| if ptr::eq(last, case.wanted) { Cow::Borrowed(&*wanted) } else { last.whole() });
     let mut deciding = Deciding {
         case,
+        wanted: &wanted,
+        last: last.as_deref(),
         live,
         managers: Managers::of(live, case.policy),
         rules: Vec::new(),
-        body: Cow::Borrowed(case.wanted),
+        body: Cow::Borrowed(&wanted),
         spared: Vec::new(),
         notes: Vec::new(),
         contests: case.contests.recent(case.now),
@@ -88,14 +95,14 @@ pub(crate) fn decide<'a>(case: &Case<'a>, live: &Value) -> Decision<'a> {
     deciding.delegate();
     let differs = live.is_null() || deciding.settle_differences();
     let seized = deciding.removed_but_held();
-    let api_version = case.wanted["apiVersion"].as_str().unwrap_or_default();
+    let api_version = wanted["apiVersion"].as_str().unwrap_or_default();
     let is_served = |it: &str| it == api_version || case.discovery.resource(it, &case.key.kind).is_some();
     let managers = deciding.managers.rewritten(&seized, api_version, is_served);
     let needs_managers = deciding.managers.has_dead_version(is_served);
     let Deciding { body, spared, notes, contests, .. } = deciding;
     let body = match body {
         Cow::Borrowed(_) => Cow::Borrowed(case.wanted),
-        Cow::Owned(body) => Cow::Owned(body),
+        Cow::Owned(body) => Cow::Owned(body.into()),
     };
     Decision { body, differs, managers, needs_managers, seized, spared, notes, contests }
 }
@@ -111,6 +118,8 @@ pub(crate) fn server_changes(sent: &Value, stored: &Value) -> Vec<String> {
 
 struct Deciding<'a> {
     case: &'a Case<'a>,
+    wanted: &'a Value,
+    last: Option<&'a Value>,
     live: &'a Value,
     managers: Managers<'a>,
     /// The policy's field rules, as places in this object.
@@ -123,7 +132,7 @@ struct Deciding<'a> {
 
 impl Deciding<'_> {
     fn place_rules(&mut self) {
-        let Case { key, wanted, last, policy, .. } = *self.case;
+        let (Case { key, policy, .. }, wanted, last) = (self.case, self.wanted, self.last);
         for rule in policy.fields.iter().filter(|rule| rule.objects.matches(key)) {
             let places = self.places(&rule.pointer, &[wanted, last.unwrap_or(wanted)]);
             self.rules.extend(places.into_iter().map(|path| (path, rule.owner)));
@@ -175,8 +184,8 @@ impl Deciding<'_> {
 
     /// Fields that git removed, and that leaving out would not remove.
     fn removed_but_held(&self) -> Vec<Path> {
-        let Some(last) = self.case.last else { return Vec::new() };
-        let mut removed = compare::removals(last, self.case.wanted, self.live, &self.managers.shape);
+        let Some(last) = self.last else { return Vec::new() };
+        let mut removed = compare::removals(last, self.wanted, self.live, &self.managers.shape);
         let stranded = self.stranded_ca_bundles(last);
         let stranded: Vec<_> = stranded.into_iter().filter(|ca| !removed.iter().any(|it| it.contains(ca))).collect();
         removed.extend(stranded);
@@ -227,20 +236,20 @@ impl Deciding<'_> {
     }
 
     fn git_changed(&self, path: &Path) -> bool {
-        self.case.last.and_then(|last| path.get(last)) != path.get(self.case.wanted)
+        self.last.and_then(|last| path.get(last)) != path.get(self.wanted)
     }
 
     /// Whether git has an empty value here, and not because it has just cleared one.
     fn git_leaves_empty(&self, path: &Path) -> bool {
-        let last = self.case.last.and_then(|last| path.get(last));
-        path.get(self.case.wanted).is_none_or(is_empty) && last.is_none_or(is_empty)
+        let last = self.last.and_then(|last| path.get(last));
+        path.get(self.wanted).is_none_or(is_empty) && last.is_none_or(is_empty)
     }
 
     fn field(&self, path: &Path) -> Field {
         let writer = self.managers.last_writer(path);
         Field {
             path: path.to_string(),
-            pointer: path.pointer(self.case.wanted),
+            pointer: path.pointer(self.wanted),
             manager: writer.map(|writer| writer.name().into()),
             time: writer.and_then(|writer| writer.time()),
         }

@@ -23,7 +23,7 @@ const ALTERNATIVES: [&[&str]; 5] = [
 
 /// The live object with the decided body written over it, less what git removed and what the new values rule out.
 pub(crate) fn overlay(decision: &Decision, last: Option<&Value>, live: &Value) -> Value {
-    let (body, managers) = (&*decision.body, Managers::of(live, &Policy::default()));
+    let (body, managers) = (&*decision.body.whole(), Managers::of(live, &Policy::default()));
     let mut result = live.clone();
     let removed = last.map(|last| removals(last, body, live, &managers.shape)).unwrap_or_default();
     for path in removed.iter().chain(&decision.seized) {

@@ -24,10 +24,11 @@ impl Story {
     }
 
     fn decide_as(&self, (group, kind): (&str, &str), live: &Value) -> Decision<'static> {
+        let last = self.last.clone().map(Into::into);
         let case = Case {
             key: &ObjectKey::new(group, kind, "ns", "x"),
-            wanted: &self.wanted,
-            last: self.last.as_ref(),
+            wanted: &self.wanted.clone().into(),
+            last: last.as_ref(),
             accepted: &self.accepted,
             contests: &self.contests,
             is_autoscaled: false,
@@ -75,7 +76,7 @@ fn who_changed_a_field_decides_what_becomes_of_it() {
         ("k: old", "k: ''", json!(""), "took .data.k from rival"),
     ] {
         let decision = Story::of(last, wanted).decide(&live);
-        assert_eq!((&decision.body["data"]["k"], notes(&decision)), (&sent, vec![note.to_owned()]));
+        assert_eq!((&decision.body.outline()["data"]["k"], notes(&decision)), (&sent, vec![note.to_owned()]));
         assert_eq!(decision.differs, !sent.is_null());
     }
 }

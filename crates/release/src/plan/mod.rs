@@ -20,6 +20,7 @@ pub(crate) use self::order::{Tier, Wave};
 pub(crate) use self::prune::{Fate, Leftover, holds_data};
 pub(crate) use self::step::{Intent, Step};
 use crate::cluster::{Discovery, Reading};
+use crate::compact::Compact;
 use crate::kinds::{self, CRD};
 use crate::manifest::{Manifest, Object, Origin};
 use crate::record::{Applied, Entry, Inventory, Keep, Operation, Standing, State};
@@ -41,8 +42,8 @@ pub(crate) enum Purpose {
 #[derive(Default)]
 pub(crate) struct Facts {
     /// As it will be once the manifest's CRDs are written.
-    pub(crate) discovery: Discovery,
-    pub(crate) live: BTreeMap<ObjectKey, Reading>,
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) live: BTreeMap<ObjectKey, Reading<Compact>>,
     /// The targets of HorizontalPodAutoscalers.
     pub(crate) autoscaled: BTreeSet<ObjectKey>,
     /// What the other releases whose marks are on our objects still want.
@@ -81,10 +82,15 @@ impl Planner {
     pub(crate) fn plan(&self) -> Plan<'_> {
         let steps = self.manifest.objects.values().map(|object| match self.facts.live.get(&object.key) {
             Some(Ok(Some(live))) => self.step(object, Cow::Borrowed(live)),
-            Some(Err(_)) => Step { intent: Intent::Read, ..self.step(object, Cow::Borrowed(&Value::Null)) },
-            Some(Ok(None)) | None => self.step(object, Cow::Borrowed(&Value::Null)),
+            Some(Err(_)) => Step { intent: Intent::Read, ..self.step(object, Cow::default()) },
+            Some(Ok(None)) | None => self.step(object, Cow::default()),
         });
         Plan { steps: steps.collect(), leftovers: self.leftovers() }
+    }
+
+    /// An object that was read, and found to exist.
+    pub(crate) fn live(&self, key: &ObjectKey) -> Option<&Compact> {
+        self.facts.live.get(key)?.as_ref().ok()?.as_ref()
     }
 
     /// The inventory to store before the first write: all that may then exist, with nothing counted as applied that

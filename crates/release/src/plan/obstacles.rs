@@ -32,7 +32,7 @@ impl Leftover<'_> {
     pub(crate) fn has_reserved_for(&self, step: &Step) -> bool {
         matches!(self.fate, Fate::Delete)
             && [self.entry.key.type_name(), step.object.key.type_name()] == [SERVICE; 2]
-            && reservations(self.live).any(|held| reservations(&step.object.body).any(|wanted| wanted == held))
+            && reservations(self.live).any(|held| reservations(step.object.outline()).any(|wanted| wanted == held))
     }
 
     /// Whether this object, which would be deleted only after every write succeeded, may be why one failed.
@@ -48,8 +48,9 @@ impl<'a> Plan<'a> {
     /// The changes to the release's own webhooks over Secrets, and to their backends. When the record cannot be written,
     /// these go first, or the revision that mends the webhook could never start. All are in the inventory already.
     pub(crate) fn rescue(&self) -> (Vec<&Step<'a>>, Vec<&Leftover<'a>>) {
-        let gates: Vec<_> = self.steps.iter().filter(|step| intercepts_secrets(&step.live)).collect();
-        let is_backend = |step: &&Step| gates.iter().any(|gate| backends(&gate.live).any(|it| it == step.object.key));
+        let gates: Vec<_> = self.steps.iter().filter(|step| intercepts_secrets(step.live.outline())).collect();
+        let is_backend =
+            |step: &&Step| gates.iter().any(|gate| backends(gate.live.outline()).any(|it| it == step.object.key));
         let services: Vec<_> = self.steps.iter().filter(is_backend).collect();
         let workloads = self.steps.iter().filter(|step| services.iter().any(|service| selects(service, step)));
         let updates = gates
@@ -64,8 +65,8 @@ impl<'a> Plan<'a> {
 }
 
 fn selects(service: &Step, workload: &Step) -> bool {
-    let labels = &workload.object.body["spec"]["template"]["metadata"]["labels"];
-    let selector = service.object.body["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
+    let labels = &workload.object.outline()["spec"]["template"]["metadata"]["labels"];
+    let selector = service.object.outline()["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());
     service.object.key.namespace == workload.object.key.namespace
         && selector.is_some_and(|selector| selector.iter().all(|(name, value)| labels[name] == *value))
 }

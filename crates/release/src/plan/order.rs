@@ -59,7 +59,7 @@ impl Step<'_> {
         match key.type_name() {
             _ if self.object.origin == Origin::ChartCrds => Wave::ChartCrds,
             CRD | NAMESPACE => Wave::Definitions,
-            _ if is_gate(key) && self.live.is_null() => Wave::Gates,
+            _ if is_gate(key) && !self.live.exists() => Wave::Gates,
             // The change may be the one that lets the others through.
             _ if is_gate(key) => Wave::Foundations,
             CLAIM
@@ -78,15 +78,15 @@ impl Step<'_> {
     pub(crate) fn needs(&self, failed: &Step) -> bool {
         let (ours, theirs) = (&self.object.key, &failed.object.key);
         // Pods that started on the old configuration would never pick up the new.
-        let is_usable = !failed.live.is_null() && !matches!(theirs.type_name(), CONFIG_MAP | SECRET);
+        let is_usable = failed.live.exists() && !matches!(theirs.type_name(), CONFIG_MAP | SECRET);
         if is_usable || matches!(self.intent, Intent::Leave) {
             return false;
         }
-        let pod = kinds::pod_spec(ours.type_name()).and_then(|pointer| self.object.body.pointer(pointer));
+        let pod = kinds::pod_spec(ours.type_name()).and_then(|pointer| self.object.outline().pointer(pointer));
         match theirs.type_name() {
             NAMESPACE => ours.namespace == theirs.name,
             CRD => failed.object.defines(ours),
-            SERVICE => is_gate(ours) && backends(&self.object.body).any(|backend| backend == *theirs),
+            SERVICE => is_gate(ours) && backends(self.object.outline()).any(|backend| backend == *theirs),
             _ => ours.namespace == theirs.namespace && pod.is_some_and(|pod| refers_to(pod, theirs)),
         }
     }

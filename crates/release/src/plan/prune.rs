@@ -13,7 +13,7 @@ use crate::{Action, HoldReason, ObjectKey, ReleaseId};
 /// An object of the inventory that is no longer wanted.
 pub(crate) struct Leftover<'a> {
     pub(crate) entry: &'a Entry,
-    /// `Null` if it does not exist, or could not be read.
+    /// Its outline; `Null` if it does not exist, or could not be read.
     pub(crate) live: &'a Value,
     pub(crate) fate: Fate,
 }
@@ -92,7 +92,7 @@ impl Planner {
 
     fn reading(&self, entry: &Entry) -> Result<&Value, &ApiError> {
         match self.facts.live.get(&entry.key) {
-            Some(Ok(Some(live))) => Ok(live),
+            Some(Ok(Some(live))) => Ok(live.outline()),
             Some(Ok(None)) | None => Ok(&Value::Null),
             Some(Err(cause)) => Err(cause),
         }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::prune::{has_keep_policy, holds_data};
 use super::{Planner, Step};
 use crate::cluster::Dependents;
+use crate::compact::Compact;
 use crate::kinds::{CONFIG_MAP, JOB, POD, SECRET, SERVICE, STATEFUL_SET};
 use crate::object::Fields;
 
@@ -14,7 +15,7 @@ const BY_PRUNE_RULE: &str =
 impl Planner {
     /// How to delete the object, or the advice to give instead.
     pub(crate) fn replacement(&self, step: &Step) -> Result<Dependents, &'static str> {
-        let (key, live, policy) = (&step.object.key, &*step.live, &self.state.policy);
+        let (key, live, policy) = (&step.object.key, step.live.outline(), &self.state.policy);
         if holds_data(key).is_some() {
             return Err("it holds data, so it is never replaced: undo the change, or give the new one another name");
         }
@@ -23,7 +24,9 @@ impl Planner {
         }
         match key.type_name() {
             // The new one adopts the pods, and the claims stay.
-            STATEFUL_SET if live["spec"]["selector"] == step.object.body["spec"]["selector"] => Ok(Dependents::Orphan),
+            STATEFUL_SET if live["spec"]["selector"] == step.object.outline()["spec"]["selector"] => {
+                Ok(Dependents::Orphan)
+            }
             _ if policy.may_prune(key) => Ok(Dependents::Delete),
             SERVICE if live.text("/spec/type") == "LoadBalancer" && !policy.force => {
                 Err("replacing it gives up its external address: undo the change, or set helm.force")
@@ -47,10 +50,10 @@ impl Planner {
 
     /// Whether a ConfigMap or Secret has keys that git never gave it, which a replacement would lose.
     fn has_foreign_data(&self, step: &Step) -> bool {
-        let last = self.last_of(step.object).unwrap_or(&Value::Null);
+        let last = self.last_of(step.object).map_or(&Value::Null, Compact::outline);
         ["data", "binaryData"].iter().any(|map| {
-            let mut keys = step.live[map].as_object().into_iter().flat_map(|entries| entries.keys());
-            keys.any(|key| step.object.body[map][key].is_null() && last[map][key].is_null())
+            let mut keys = step.live.outline()[map].as_object().into_iter().flat_map(|entries| entries.keys());
+            keys.any(|key| step.object.outline()[map][key].is_null() && last[map][key].is_null())
         })
     }
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::{Planner, Purpose};
 use crate::cluster::MANAGER;
+use crate::compact::Compact;
 use crate::kinds::{NAMESPACE, SERVICE};
 use crate::manifest::{Object, Origin};
 use crate::object::Fields;
@@ -15,8 +16,7 @@ use crate::{Note, ObjectKey, Problem, ReleaseId};
 #[derive(Clone)]
 pub(crate) struct Step<'a> {
     pub(crate) object: &'a Object,
-    /// `Null` if it does not exist.
-    pub(crate) live: Cow<'a, Value>,
+    pub(crate) live: Cow<'a, Compact>,
     pub(crate) intent: Intent,
     pub(crate) decision: Decision<'a>,
 }
@@ -49,32 +49,43 @@ enum Title {
 }
 
 impl Planner {
-    pub(crate) fn step<'a>(&'a self, object: &'a Object, live: Cow<'a, Value>) -> Step<'a> {
-        let mut decision = self.decide(object, &live);
+    pub(crate) fn step<'a>(&'a self, object: &'a Object, live: Cow<'a, Compact>) -> Step<'a> {
+        let (intent, decision) = self.judge(object, &live.whole());
+        Step { object, live, intent, decision }
+    }
+
+    /// The step for an object that has just been read.
+    pub(crate) fn step_from<'a>(&'a self, object: &'a Object, live: Option<Value>) -> Step<'a> {
+        self.step(object, Cow::Owned(live.unwrap_or_default().into()))
+    }
+
+    /// `live` is `Null` if the object does not exist.
+    pub(crate) fn judge<'a>(&'a self, object: &'a Object, live: &Value) -> (Intent, Decision<'a>) {
+        let mut decision = self.decide(object, live);
         let intent = match object.served() {
             Err(problem) => Intent::Refuse(problem),
             Ok(_) if live.is_null() && self.has_run_its_course(object) => Intent::Leave,
             Ok(_) if live.is_null() => Intent::Create,
             Ok(_) if live.is_terminating() => Intent::CreateOnceGone,
-            Ok(_) if self.is_shared_definition(object, &live) => {
+            Ok(_) if self.is_shared_definition(object, live) => {
                 decision.notes.clear();
                 Intent::Leave
             }
-            Ok(_) => match self.title(object, &live) {
+            Ok(_) => match self.title(object, live) {
                 Title::Theirs(problem) => Intent::Refuse(problem),
-                Title::Ours => self.change(object, &live, &decision),
+                Title::Ours => self.change(object, live, &decision),
                 Title::Adopted(from) => {
                     decision.notes.retain(|note| !is_mark(note));
                     decision.notes.insert(0, Note::Adopted(from));
-                    self.change(object, &live, &decision)
+                    self.change(object, live, &decision)
                 }
             },
         };
-        Step { object, live, intent, decision }
+        (intent, decision)
     }
 
     /// The object in the manifest that was last applied.
-    pub(crate) fn last_of<'a>(&'a self, object: &'a Object) -> Option<&'a Value> {
+    pub(crate) fn last_of<'a>(&'a self, object: &'a Object) -> Option<&'a Compact> {
         if self.is_applied(object) { Some(&object.body) } else { self.last.objects.get(&object.key).map(|it| &it.body) }
     }
 
@@ -115,8 +126,8 @@ impl Planner {
         // The server would accept this change, and ignore it.
         if object.key.type_name() == SERVICE
             && is_headless(live)
-            && !is_headless(&object.body)
-            && self.last_of(object).is_some_and(is_headless)
+            && !is_headless(object.outline())
+            && self.last_of(object).map(Compact::outline).is_some_and(is_headless)
         {
             return Intent::Replace;
         }

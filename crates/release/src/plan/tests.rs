@@ -22,7 +22,7 @@ fn install(text: &str) -> Planner {
         state: State::default(),
         manifest: manifest(text).unwrap(),
         last: Manifest::default(),
-        facts: Facts { discovery: discovery(), claim_owners: Some(BTreeSet::new()), ..Facts::default() },
+        facts: Facts { discovery: discovery().into(), claim_owners: Some(BTreeSet::new()), ..Facts::default() },
         claims: Default::default(),
         postpone_deletes: false,
         insist: false,
@@ -43,7 +43,7 @@ fn upgrade(mut planner: Planner, text: &str) -> Planner {
 
 fn live<'a>(planner: &'a mut Planner, name: &str) -> &'a mut Value {
     let (_, reading) = planner.facts.live.iter_mut().find(|(key, _)| key.name == name).unwrap();
-    reading.as_mut().unwrap().as_mut().unwrap()
+    reading.as_mut().unwrap().as_mut().unwrap().outline_mut()
 }
 
 #[test]
@@ -120,7 +120,7 @@ proptest! {
         let planner = upgrade(install(&first), &second);
         let plan = planner.plan();
         for step in &plan.steps {
-            prop_assert_eq!(step.intent.writes(), *step.live != step.object.body);
+            prop_assert_eq!(step.intent.writes(), step.live.whole() != step.object.body.whole());
         }
         for leftover in &plan.leftovers {
             prop_assert_eq!(matches!(leftover.fate, Fate::Delete), holds_data(&leftover.entry.key).is_none());

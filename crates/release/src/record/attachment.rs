@@ -35,7 +35,7 @@ pub(crate) struct Attachment {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Overflow {
-    manifest: String,
+    manifest: Arc<str>,
     hooks: Vec<Hook>,
     config: Value,
 }
@@ -59,7 +59,7 @@ impl Attachment {
         let mut is_too_large = !fits(record)?;
         for parts in [["files", "templates"], ["schema", "values"]] {
             if is_too_large {
-                parts.into_iter().for_each(|part| record.helm.chart.put(&[part], Value::Null));
+                parts.into_iter().for_each(|part| Arc::make_mut(&mut record.helm.chart).put(&[part], Value::Null));
                 is_too_large = !fits(record)?;
             }
         }
@@ -91,9 +91,26 @@ impl Attachment {
 
 fn fits(record: &Record) -> io::Result<bool> {
     // The payload is stored in base64.
-    let room = RECORD_SIZE.saturating_sub(pack(&record.state)?.len()) / 4 * 3;
-    // Most records fit even uncompressed, and trying that is cheaper.
-    Ok(serde_json::to_writer(&mut *vec![0; room], &record.helm).is_ok() || pack(&record.helm)?.len() <= room)
+    let fit = |state: usize, helm: usize| helm <= RECORD_SIZE.saturating_sub(state) / 4 * 3;
+    // Most records fit even uncompressed, and measuring that is cheaper.
+    Ok(fit(length(&record.state)?, length(&record.helm)?) || fit(pack(&record.state)?.len(), pack(&record.helm)?.len()))
+}
+
+fn length(value: &impl Serialize) -> io::Result<usize> {
+    struct Count(usize);
+    impl io::Write for Count {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut count = Count(0);
+    serde_json::to_writer(&mut count, value)?;
+    Ok(count.0)
 }
 
 fn reference(record: &Record) -> Option<&Reference> {
@@ -105,7 +122,7 @@ impl Store {
     pub(crate) async fn attachment(&self, record: &Record) -> Result<Option<Attachment>, Error> {
         let Some(reference) = reference(record) else {
             // When Helm rewrites a record it drops our key, and with it the way to what overflowed.
-            return Ok((record.is_whole && record.helm.manifest != TOO_LARGE).then(Attachment::default));
+            return Ok((record.is_whole && *record.helm.manifest != *TOO_LARGE).then(Attachment::default));
         };
         let chunks = try_join_all(reference.names(&self.release.name).into_iter().map(|name| self.chunk(name))).await?;
         let packed = chunks.concat();
@@ -114,7 +131,7 @@ impl Store {
 
     /// A record's payload, whole if it can be had so.
     pub(crate) async fn payload(&self, record: &Record) -> Result<HelmRelease, Error> {
-        let attachment = if record.helm.manifest == TOO_LARGE { self.attachment(record).await? } else { None };
+        let attachment = if *record.helm.manifest == *TOO_LARGE { self.attachment(record).await? } else { None };
         Ok(attachment.unwrap_or_default().restore(record))
     }
 

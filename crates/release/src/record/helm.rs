@@ -1,6 +1,7 @@
 //! The payload that Helm 3 and Helm 4 read and write.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,7 @@ use serde_json::Value;
 use crate::Document;
 use crate::manifest::Hook;
 
+/// Clones share the chart and the manifest, which are most of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct HelmRelease {
@@ -16,10 +18,10 @@ pub(crate) struct HelmRelease {
     pub(crate) namespace: String,
     pub(crate) version: u32,
     pub(crate) info: Info,
-    pub(crate) chart: Value,
+    pub(crate) chart: Arc<Value>,
     #[serde(skip_serializing_if = "Value::is_null")]
     pub(crate) config: Value,
-    pub(crate) manifest: String,
+    pub(crate) manifest: Arc<str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) hooks: Vec<Hook>,
     #[serde(skip_serializing_if = "String::is_empty")]

@@ -3,6 +3,7 @@
 //! The holder renews it, and stops working when it cannot. Others take it once they have watched it stand still for
 //! longer than that takes. Each side times only its own clock, so clocks need not agree.
 
+use std::iter::once;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -102,7 +103,7 @@ impl<'a> Lock<'a> {
             result => Some(Stamp::of(&result.map_err(|cause| store.unwritable(cause))?)),
         };
         // A rival that wrote after us is the one to step back, so it is enough to see all that came before.
-        let freshness = written.as_ref().map_or(Freshness::Latest, |stamp| Freshness::Since(&stamp.0));
+        let freshness = written.as_ref().map_or(Freshness::Latest, |stamp| Freshness::Since(&stamp.record));
         let (mine, others): (Vec<_>, Vec<_>) =
             store.record_metadata(freshness).await?.into_iter().partition(|it| it["metadata"]["name"] == *lock.secret);
         let mine = mine.into_iter().find(|it| it.annotation(HOLDER) == Some(&lock.holder)).ok_or(Error::Raced)?;
@@ -124,10 +125,9 @@ impl<'a> Lock<'a> {
     async fn write_locked(&self, record: &Record) -> Result<Result<Value, ApiError>, Error> {
         let now = Timestamp::now();
         let annotations = json!({ HOLDER: self.holder, LOCKED: "true", RENEWED: now });
-        let mut secret = json!({
-            "metadata": { "name": self.secret, "labels": record.labels(now), "annotations": annotations },
-            "data": record.data()?,
-        });
+        let mut secret =
+            json!({ "metadata": { "name": self.secret, "labels": record.labels(now), "annotations": annotations } });
+        secret.put(&["data"], record.data()?);
         Ok(if record.is_stored() {
             secret.put(&["metadata", "resourceVersion"], record.version().into());
             self.store.merge(record, &secret).await
@@ -159,34 +159,35 @@ impl<'a> Lock<'a> {
         }
     }
 
-    /// Stores the record, and keeps the lock.
-    pub(crate) async fn save(&self, record: &Record) -> Result<(), Error> {
-        self.store_record(record, "true").await.map(drop)
+    /// Stores our part of the record, which is all that a later attempt goes by, and keeps the lock. Helm's part, with
+    /// the times at which hooks ran, follows when it is freed.
+    pub(crate) async fn save_state(&self, record: &Record) -> Result<(), Error> {
+        let changes = record.state_data()?.map(|(key, state)| (format!("/data/{key}"), state.into()));
+        self.patch(changes).await.map(drop).map_err(|cause| self.unwritable(cause))
     }
 
     /// Stores the record, and frees the lock in the same write.
     pub(crate) async fn release(&self, record: &Record) -> Result<Stamp, Error> {
-        self.store_record(record, "false").await
-    }
-
-    async fn store_record(&self, record: &Record, locked: &str) -> Result<Stamp, Error> {
         let changes = [
             ("/data".into(), record.data()?),
             ("/metadata/labels".into(), json!(record.labels(Timestamp::now()))),
-            (annotation_pointer(LOCKED), locked.into()),
+            (annotation_pointer(LOCKED), "false".into()),
         ];
-        self.patch(changes)
-            .await
-            .map_err(|cause| if is_lost(&cause) { Error::LockLost } else { self.store.unwritable(cause) })
+        self.patch(changes).await.map_err(|cause| self.unwritable(cause))
+    }
+
+    fn unwritable(&self, cause: ApiError) -> Error {
+        if is_lost(&cause) { Error::LockLost } else { self.store.unwritable(cause) }
     }
 
     /// Changes the Secret, unless the lock has passed to another holder.
     async fn patch(&self, changes: impl IntoIterator<Item = (String, Value)>) -> Result<Stamp, ApiError> {
         let guard = json!({ "op": "test", "path": annotation_pointer(HOLDER), "value": self.holder });
-        let changes = changes.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
-        let operations: Vec<_> = std::iter::once(guard).chain(changes).collect();
+        let add = |(path, value): (String, _)| [("op", "add".into()), ("path", path.into()), ("value", value)];
+        let operations: Vec<_> = once(guard).chain(changes.into_iter().map(add).map(Value::from_iter)).collect();
         let uri = self.store.at(&self.secret).for_write(Commit::Yes);
         let request = Request::patch(uri, "application/json-patch+json", &operations).brief().urgent();
+        drop(operations);
         self.store.cluster.json(request).await.map(|secret| Stamp::of(&secret))
     }
 }

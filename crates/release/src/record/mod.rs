@@ -20,7 +20,7 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub(crate) use self::attachment::Attachment;
 pub use self::helm::Status;
@@ -112,11 +112,13 @@ impl Record {
 
     /// The Secret's `data`. Helm's key is base64 twice over: once by Helm, once by the API.
     fn data(&self) -> io::Result<Value> {
-        let mut data = json!({ "release": BASE64_STANDARD.encode(BASE64_STANDARD.encode(pack(&self.helm)?)) });
-        if let Some(state) = &self.state {
-            data.put(&["moorline"], BASE64_STANDARD.encode(pack(state)?).into());
-        }
-        Ok(data)
+        let release = BASE64_STANDARD.encode(BASE64_STANDARD.encode(pack(&self.helm)?));
+        Ok([("release", release)].into_iter().chain(self.state_data()?).collect())
+    }
+
+    /// Our own key of the `data`.
+    fn state_data(&self) -> io::Result<Option<(&'static str, String)>> {
+        self.state.as_ref().map(|state| Ok(("moorline", BASE64_STANDARD.encode(pack(state)?)))).transpose()
     }
 }
 

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Record;
 use crate::cluster::{Address, ApiError, Cluster, Commit, Dependents, Freshness, METADATA, Request, Resource, WHOLE};
 use crate::kinds::SECRET;
+use crate::object::Fields;
 use crate::{Error, ReleaseId};
 
 #[derive(Clone)]
@@ -53,10 +54,9 @@ impl Store {
 
     /// Rewrites an older record, which frees any lock that was left on it. The caller holds the release's lock.
     pub(crate) async fn rewrite(&self, record: &Record) -> Result<(), Error> {
-        let patch = json!({
-            "metadata": { "labels": record.labels(Timestamp::now()), "annotations": super::lock::released() },
-            "data": record.data()?,
-        });
+        let labels = record.labels(Timestamp::now());
+        let mut patch = json!({ "metadata": { "labels": labels, "annotations": super::lock::released() } });
+        patch.put(&["data"], record.data()?);
         self.merge(record, &patch).await.map(drop).map_err(|cause| self.unwritable(cause))
     }
 

@@ -57,7 +57,7 @@ proptest! {
         documents in prop::collection::vec(("[a-z/.]{1,9}", "(a: \\|\\+\n  b\n|# c\n|\n|---\nd: e\n){1,4}"), 0..4),
     ) {
         let documents: Vec<_> = documents.into_iter().map(|(source, text)| Document { source, text }).collect();
-        let stored = HelmRelease { manifest: join_documents(&documents), ..HelmRelease::default() };
+        let stored = HelmRelease { manifest: join_documents(&documents).into(), ..HelmRelease::default() };
         prop_assert_eq!(stored.documents(), documents);
     }
 }

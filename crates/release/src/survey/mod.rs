@@ -11,8 +11,9 @@ use jiff::Timestamp;
 
 pub(crate) use self::history::in_effect;
 use crate::cluster::{ApiError, Cluster, Discovery, Freshness, Reading, Resource};
+use crate::compact::Compact;
 use crate::kinds::{self, AUTOSCALER};
-use crate::manifest::{Manifest, Parsed};
+use crate::manifest::{Manifest, Object, Parsed};
 use crate::object::Fields;
 use crate::plan::{Facts, Planner, Purpose};
 use crate::record::{Entry, Inventory, Record, Standing, State, Store};
@@ -27,8 +28,8 @@ pub(crate) struct Survey<'a> {
 
 impl Survey<'_> {
     /// A planner with everything but the live objects.
-    pub(crate) async fn outline(&self, parsed: Parsed, mut state: State, purpose: Purpose) -> Result<Planner, Error> {
-        let discovery = parsed.extend(&*self.discovery_for(&parsed).await?);
+    pub(crate) async fn sketch(&self, parsed: Parsed, mut state: State, purpose: Purpose) -> Result<Planner, Error> {
+        let discovery = self.discovery_for(&parsed).await?;
         let manifest = parsed.place(&self.store.release, &discovery);
         state.inventory = history::inventory(self.store, self.records, &discovery).await?;
         let mut planner = Planner {
@@ -50,7 +51,7 @@ impl Survey<'_> {
     }
 
     pub(crate) async fn planner(&self, parsed: Parsed, state: State, purpose: Purpose) -> Result<Planner, Error> {
-        let mut planner = self.outline(parsed, state, purpose).await?;
+        let mut planner = self.sketch(parsed, state, purpose).await?;
         planner.facts.live = self.read_objects(&planner.manifest, &planner.state.inventory).await?;
         planner.facts.owners = self.owners(&planner).await?;
         planner.facts.claim_owners = claims::owners(&self.store.cluster, &planner).await?;
@@ -69,17 +70,18 @@ impl Survey<'_> {
         Ok(live.filter(|live| !is_shared && planner.may_delete_release_namespace(live)))
     }
 
-    /// The cached discovery, unless it lacks a kind that may have been registered since.
+    /// The kinds as they will be once these objects' CRDs are written. They are read again if one is missing, which may
+    /// have been registered since.
     pub(crate) async fn discovery_for(&self, parsed: &Parsed) -> Result<Arc<Discovery>, Error> {
-        let cached = self.store.cluster.discovery().await?;
-        if parsed.is_served_by(&parsed.extend(&cached)) { Ok(cached) } else { self.store.cluster.rediscover().await }
+        let cached = parsed.extend(self.store.cluster.discovery().await?);
+        Ok(if parsed.is_served_by(&cached) { cached } else { parsed.extend(self.store.cluster.rediscover().await?) })
     }
 
     async fn read_objects(
         &self,
         manifest: &Manifest,
         inventory: &Inventory,
-    ) -> Result<BTreeMap<ObjectKey, Reading>, Error> {
+    ) -> Result<BTreeMap<ObjectKey, Reading<Compact>>, Error> {
         let cluster = &self.store.cluster;
         let dropped: Vec<_> = inventory.entries().filter(|entry| !manifest.objects.contains_key(&entry.key)).collect();
         // Asking in a version that is no longer served would make an object look gone.
@@ -102,10 +104,10 @@ impl Survey<'_> {
         let cluster = &self.store.cluster;
         let objects = planner.manifest.objects.values();
         let has_replicas = |manifest: &Manifest, key| {
-            manifest.objects.get(key).is_some_and(|it| it.body["spec"]["replicas"].is_number())
+            manifest.objects.get(key).is_some_and(|it| it.outline()["spec"]["replicas"].is_number())
         };
         let scalable = objects.clone().filter(|it| {
-            has_replicas(&planner.manifest, &it.key) || it.body["spec"]["selector"]["matchLabels"].is_object()
+            has_replicas(&planner.manifest, &it.key) || it.outline()["spec"]["selector"]["matchLabels"].is_object()
         });
         let namespaces: BTreeSet<_> = scalable.map(|object| &object.key.namespace).collect();
         let mut autoscalers = Vec::new();
@@ -117,7 +119,7 @@ impl Survey<'_> {
             let entry = planner.state.inventory.get(&ObjectKey::new(AUTOSCALER.0, AUTOSCALER.1, namespace, name));
             entry.is_some_and(|entry| entry.standing != Standing::Kept)
         };
-        let wanted = objects.filter(|object| object.key.type_name() == AUTOSCALER).map(|object| &object.body);
+        let wanted = objects.filter(|object| object.key.type_name() == AUTOSCALER).map(Object::outline);
         let targets = autoscalers.iter().filter(|it| !is_the_releases(it)).chain(wanted).map(|autoscaler| {
             let target = &autoscaler["spec"]["scaleTargetRef"];
             let group = kinds::current_group(target.text("/apiVersion"), target.text("/kind"));
@@ -128,8 +130,7 @@ impl Survey<'_> {
 
     /// What the other releases that have marked our objects still want. One that cannot be read is left out.
     async fn owners(&self, planner: &Planner) -> Result<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>, Error> {
-        let live =
-            planner.manifest.objects.keys().filter_map(|key| planner.facts.live.get(key)?.as_ref().ok()?.as_ref());
+        let live = planner.manifest.objects.keys().filter_map(|key| Some(planner.live(key)?.outline()));
         let marked: BTreeSet<_> = live.filter_map(ReleaseId::marked_on).collect();
         let mut owners = BTreeMap::new();
         for release in marked.into_iter().filter(|it| *it != planner.release && !planner.claims.contains_key(it)) {

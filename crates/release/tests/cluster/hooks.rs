@@ -141,13 +141,17 @@ async fn jobs_are_waited_for_only_on_request() -> Result<()> {
 #[tokio::test]
 async fn an_atomic_upgrade_that_fails_is_rolled_back() -> Result<()> {
     let mut rig = Rig::new().await?;
+    rig.policy.namespace_labels = [("tier".into(), "good".into())].into();
     rig.deploy(&[&config("c", "k: good")]).await?;
+    rig.policy.namespace_labels = [("tier".into(), "bad".into())].into();
+    rig.run.due = Some(std::time::Instant::now());
     (rig.policy.atomic, rig.policy.wait_seconds) = (true, 1);
     pods(&rig, "web", Behaviour::Unready);
     let error = rig.fails(&[&config("c", "k: bad"), &deployment("", "")]).await?;
     assert!(matches!(error, Error::Undone { undo: None, .. }), "{error}");
     assert_eq!(rig.history().await?, ["2 failed", "3 deployed"]);
     assert!(rig.get("ConfigMap", "c").await?["data"]["k"] == "good" && !rig.has("Deployment", "web").await?);
+    assert_eq!(rig.get("Namespace", "NS").await?["metadata"]["labels"]["tier"], "good");
     Ok(())
 }
 

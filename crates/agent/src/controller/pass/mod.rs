@@ -50,6 +50,8 @@ pub(super) struct Pass<'a> {
     pub(super) memory: &'a mut Memory,
     /// When its goal arrived. What the cluster was like before then says nothing.
     pub(super) ordered: Instant,
+    /// Since when this attempt has been due.
+    pub(super) due: std::time::Instant,
     /// The `downstreamResources`, as the hub has them.
     pub(super) originals: &'a BTreeMap<Target, Seen>,
     /// Restore what has drifted, even if the revision is deployed.
@@ -78,6 +80,12 @@ impl Pass<'_> {
             return Ok(Reached::Paused);
         }
         let is_paused = spec.paused || spec.off_schedule;
+        let is_held = |board: &Board| board.hold_on_deploy(&name, Instant::now()).is_some();
+        // A render from before its dependencies were there is not deployed, even if they have come meanwhile.
+        let was_held = self.board(is_held);
+        if !spec.depends_on.is_empty() {
+            self.due = std::time::Instant::now();
+        }
         let decided = self.decide(is_paused).await;
         let is_deployed = decided.as_ref().is_ok_and(|(_, decision)| decision.is_deployed());
         if !is_deployed && is_paused {
@@ -85,7 +93,7 @@ impl Pass<'_> {
         }
         // Until its dependencies are there, a bundle may well lack its values or fail to render.
         let is_cut_off = decided.as_ref().is_err_and(|error| error.reason() == UNREACHABLE);
-        if !is_deployed && !is_cut_off && self.board(|board| board.hold_on_deploy(&name, Instant::now())).is_some() {
+        if !is_deployed && !is_cut_off && (was_held || self.board(is_held)) {
             return Ok(Reached::AwaitingDependency);
         }
         let (desired, decision) = decided?;
@@ -126,11 +134,11 @@ impl Pass<'_> {
         let desired = cancel.run_until_cancelled(self.desired(&originals)).await.ok_or(release::Error::Cancelled)??;
         if !originals.is_empty() && !is_paused {
             desired.check_namespace(destination.cluster()).await?;
-            let user = destination.user_for(&desired.options.service_account, true).await?;
+            let user = destination.user_for(&desired.options.service_account, true, self.due).await?;
             copies::write(&destination.cluster_as(&user)?, &name, &desired.options, &originals).await?;
         }
         let is_likely_new = !is_paused && !self.memory.releases.contains(&desired.release_id());
-        let decision = self.read(desired.decide_for(destination, false, is_likely_new)).await?;
+        let decision = self.read(desired.decide_for(destination, false, is_likely_new, self.due)).await?;
 
         // Of two bundles that want one release, it stays with the one that has it.
         let (release, holder) = (desired.release_id(), Context::of(&decision.release).map(|context| context.bundle));
@@ -187,7 +195,8 @@ impl Pass<'_> {
 
     fn run_now(&self) -> Run {
         let hold = |board: &Board| board.hold_on_deletes(&self.deployment.name_any(), Instant::now()).is_some();
-        self.board(|board| Run { claims: board.claims.clone(), postpone_deletes: hold(board), ..self.run.clone() })
+        let run = Run { due: Some(self.due), ..self.run.clone() };
+        self.board(|board| Run { claims: board.claims.clone(), postpone_deletes: hold(board), ..run })
     }
 
     fn owner(&self) -> Owner {

@@ -90,6 +90,40 @@ async fn subscribers_share_one_watch_and_keep_only_their_objects() -> Result<()>
 }
 
 #[tokio::test]
+async fn an_object_is_read_only_if_its_watch_has_not_shown_the_subscribers_write() -> Result<()> {
+    let sandbox = Sandbox::shared().await?;
+    let (namespace, proxy) = (sandbox.namespace("watch").await?, sandbox.proxy().await?);
+    // Under a label of its own, no other test's objects come between.
+    let label = format!("example.com/{namespace}");
+    let put = async |name, value| {
+        let metadata = json!({"metadata": {"namespace": namespace, "labels": {&label: "yes"}}});
+        sandbox.apply(&merged(config_map(name, value), &metadata).to_string()).await?;
+        let stored = sandbox.get("ConfigMap", &namespace, name).await?;
+        stored["metadata"]["resourceVersion"].as_str().map(String::from).context("no version")
+    };
+    let lasting = Patience { watch: Duration::from_secs(600), ..Patience::default() };
+    let watches = Watches::with_patience(proxy.client().await?, &label, lasting);
+    let after = |name, version: &str| watches.subscribe_after([(target(&namespace, name), Some(version))]);
+    let first = after("a", &put("a", "first").await?);
+    sees(&first, "first").await?;
+    let (b, c) = (put("b", "shown").await?, put("c", "deleted").await?);
+    put("d", "old").await?;
+    sandbox.delete("ConfigMap", &namespace, "c").await?;
+    let a = put("a", "second").await?;
+    sees(&first, "second").await?;
+
+    assert_eq!(values(&after("c", &c).observe().await), "absent");
+    assert_eq!(values(&after("d", &put("d", "new").await?).observe().await), "new");
+    proxy.decide(|_| Fault::Stall);
+    assert_eq!(values(&after("a", &a).observe().await), "second");
+    let unread = after("b", &b);
+    assert_eq!(values(&unread.observe().await), "shown");
+    proxy.decide(|_| Fault::Pass);
+    put("b", "changed").await?;
+    sees(&unread, "changed").await.map(drop)
+}
+
+#[tokio::test]
 async fn an_object_is_followed_through_losing_its_label_deletion_and_return() -> Result<()> {
     let sandbox = Sandbox::shared().await?;
     let namespace = sandbox.namespace("watch").await?;
