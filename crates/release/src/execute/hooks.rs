@@ -1,24 +1,20 @@
 //! Runs Helm hooks.
 
-use std::pin::pin;
 use std::time::Duration;
 
-use futures::StreamExt;
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Executor, failure};
 use crate::backoff::Backoff;
-use crate::cluster::{Address, Commit, Dependents, Outcome, Resource};
+use crate::cluster::{Commit, Dependents, Outcome, Resource};
 use crate::kinds::{CRD, JOB, POD, SECRET};
 use crate::manifest::{DeletePolicy, Event, Hook, HookPhase, Object, Origin, Parsed, redact};
 use crate::object::Fields;
 use crate::plan::holds_data;
 use crate::{Error, Problem, Progress, ReleaseId};
 
-/// The server ends a watch after a minute, so one that lasts longer has gone silent.
-const LONGEST_WATCH: Duration = Duration::from_secs(70);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Executor<'_> {
@@ -116,38 +112,15 @@ impl Executor<'_> {
         }
         let limit = self.planner.state.policy.timeout();
         let late = || Err(Problem::NotReady(format!("it did not finish within {} s", limit.as_secs())));
-        timeout(limit, self.follow(&at, created)).await.unwrap_or_else(|_| late())
-    }
-
-    /// Watches a Job or a Pod to its end. Polling would miss one that is deleted as soon as it finishes.
-    async fn follow(&self, at: &Address, mut seen: Value) -> Result<(), Problem> {
-        let mut backoff = Backoff::within(self.planner.state.policy.timeout());
-        loop {
-            if let Some(end) = ending(&seen) {
-                return end;
+        let ending = async {
+            tokio::select! {
+                biased;
+                ending = self.follow(&at, created.clone()) => ending,
+                // Only for a Job that is to be deleted, so that nobody finds it unfinished once the revision is deployed.
+                true = self.only_pod_succeeds(&created), if hook.asks_for(DeletePolicy::Succeeded) => Ok(()),
             }
-            if let Ok(Some(last)) = timeout(LONGEST_WATCH, self.watch_for_ending(at, &seen)).await {
-                return ending(&last).unwrap_or_else(vanished);
-            }
-            backoff.again().await;
-            match self.cluster.get(at).await {
-                Ok(Some(live)) => seen = live,
-                Ok(None) => return vanished(),
-                Err(error) if error.outcome() == Outcome::Unavailable => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-
-    /// The object once it has ended or was deleted; `None` if the watch stops first.
-    async fn watch_for_ending(&self, at: &Address, seen: &Value) -> Option<Value> {
-        let mut events = pin!(self.cluster.watch(at, seen.text("/metadata/resourceVersion")).await.ok()?);
-        loop {
-            let mut event = events.next().await.filter(|event| event["type"] != "ERROR")?;
-            if event["type"] == "DELETED" || ending(&event["object"]).is_some() {
-                return event.discard("", "object");
-            }
-        }
+        };
+        timeout(limit, ending).await.unwrap_or_else(|_| late())
     }
 
     /// Hooks that are CRDs are never deleted, by Helm either.
@@ -184,26 +157,4 @@ impl Executor<'_> {
         let log = self.cluster.log(&pods.at(namespace, pod.text("/metadata/name")), container).await.ok()?;
         Some(secrets.iter().fold(log.trim_end().to_owned(), |log, secret| redact(&log, secret.outline())))
     }
-}
-
-/// How a Job or a Pod ended, if it has.
-fn ending(object: &Value) -> Option<Result<(), Problem>> {
-    let failed = |why: &Value| {
-        Some(Err(Problem::NotReady(format!(
-            "it failed: {}",
-            why.as_str().unwrap_or("a container exited with an error")
-        ))))
-    };
-    let holds =
-        |name: &str| object.items("/status/conditions").iter().find(|it| it["type"] == name && it["status"] == "True");
-    match (object.text("/status/phase"), holds("Complete"), holds("Failed")) {
-        ("Succeeded", _, _) | (_, Some(_), _) => Some(Ok(())),
-        ("Failed", _, _) => failed(&object["status"]["message"]),
-        (_, _, Some(condition)) => failed(&condition["message"]),
-        _ => None,
-    }
-}
-
-fn vanished() -> Result<(), Problem> {
-    Err(Problem::NotReady("it was deleted before it finished".into()))
 }

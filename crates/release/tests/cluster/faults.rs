@@ -223,6 +223,20 @@ async fn a_deployer_that_cannot_renew_its_lock_stops() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_account_that_may_not_watch_pods_waits_for_the_job() -> Result<()> {
+    let rig = Rig::new().await?;
+    let (faulty, proxy) = behind_proxy(&rig).await?;
+    proxy.decide(|call| if call.path.ends_with("/pods") { Fault::Fail(403) } else { Fault::Pass });
+    let hooked = |image| job(&hook("j", "pre-install", 0, "hook-succeeded"), image, "");
+    rig.sandbox.node().set(sandbox::Pods::in_namespace(&rig.ns).with_image("broken"), sandbox::Behaviour::Exit(1));
+    let error = faulty.fails(&[&hooked("broken"), &config("c", "")]).await?;
+    assert!(matches!(error, Error::Hook { .. }), "{error}");
+    faulty.deploy(&[&hooked("work"), &config("c", "")]).await?;
+    assert!(rig.has("ConfigMap", "c").await?);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_write_that_lands_between_the_decision_and_the_apply_is_decided_on_again() -> Result<()> {
     let mut rig = Rig::new().await?;
     rig.deploy(&[&config("c", "cert: '', k: one")]).await?;

@@ -93,6 +93,31 @@ async fn a_hook_that_is_deleted_as_it_finishes_still_counts() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_job_that_is_to_be_deleted_is_done_when_its_pod_is() -> Result<()> {
+    let rig = Rig::new().await?;
+    // No controller here takes this Job, so only its pod can tell.
+    let unattended = job(&hook("j", "pre-install", 0, "hook-succeeded"), "work", "managedBy: example.test/nobody");
+    let start_pod = async {
+        let uid = eventually("the Job is there", || rig.uid("Job", "j")).await?;
+        let owner = format!("{{apiVersion: batch/v1, kind: Job, name: j, uid: {uid}}}");
+        let metadata = format!("p, labels: {{batch.kubernetes.io/controller-uid: {uid}}}, ownerReferences: [{owner}]");
+        let pod = object("v1", "Pod", &metadata, "spec: {restartPolicy: Never, containers: [{name: c, image: work}]}");
+        rig.kubectl("create -f -", &pod).await
+    };
+    tokio::try_join!(async { rig.deploy(&[&unattended, &config("main", "")]).await }, start_pod)?;
+    assert!(rig.has("ConfigMap", "main").await? && !rig.has("Job", "j").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_job_that_stays_is_complete_before_the_revision_goes_on() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.deploy(&[&job(&hook("j", "pre-install", 0, ""), "work", ""), &config("main", "")]).await?;
+    assert!(rig.get("Job", "j").await?["status"]["completionTime"].is_string());
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_hook_that_never_ends_meets_its_deadline() -> Result<()> {
     let mut rig = Rig::new().await?;
     rig.policy.wait_seconds = 1;
