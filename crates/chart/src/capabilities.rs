@@ -81,6 +81,11 @@ impl Capabilities {
         self
     }
 
+    /// Whether an entry such as `apps/v1` is among the APIs.
+    pub fn has(&self, api: &str) -> bool {
+        self.api_versions.iter().any(|served| served == api)
+    }
+
     /// Checks a chart's `kubeVersion`, for which a vendor's suffix such as `-gke.1` is not a pre-release.
     pub(crate) fn require(&self, range: &str) -> Result<(), Error> {
         let KubeVersion { full, compared, .. } = &self.kube_version;

@@ -175,12 +175,12 @@ impl Decision {
         Ok(self.release.preview(self.revision.as_ref(), run).await?)
     }
 
-    async fn apply(&self, run: &Run) -> Result<Report, release::Error> {
+    async fn apply(self, run: &Run) -> Result<Report, release::Error> {
         let mut run = run.clone();
-        if let Some(rules) = self.rules.clone() {
+        if let Some(rules) = self.rules {
             run.readiness = Some(Arc::new(move |object| rules.readiness(object)));
         }
-        match &self.revision {
+        match self.revision {
             Some(revision) => self.release.deploy(revision, &run).await,
             None => self.release.repair(&run).await,
         }

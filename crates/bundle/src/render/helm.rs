@@ -36,8 +36,10 @@ pub(super) fn render(
     let run = |settings: &RenderOptions| chart.render(settings).map_err(|error| chart_problem(&error, home.as_deref()));
     let mut output = run(&settings)?;
     // On a cluster the CRDs go in first, so the chart may count on them. Only a render tells which are enabled.
-    if facts.lookup.is_some() && !output.crds.is_empty() {
-        let capabilities = facts.capabilities.clone().with_api_versions(defined_apis(&output.crds));
+    let mut new_apis = if facts.lookup.is_some() { defined_apis(&output.crds) } else { Vec::new() };
+    new_apis.retain(|api| !facts.capabilities.has(api));
+    if !new_apis.is_empty() {
+        let capabilities = facts.capabilities.clone().with_api_versions(new_apis);
         drop(output);
         output = run(&RenderOptions { capabilities: &capabilities, ..settings })?;
     }

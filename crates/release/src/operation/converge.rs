@@ -1,5 +1,7 @@
 //! Deploy, repair and rollback: one routine that brings the cluster to a draft.
 
+use std::borrow::Borrow;
+
 use super::Release;
 use super::attempt::Attempt;
 use super::draft::Draft;
@@ -11,10 +13,12 @@ use crate::record::{Attachment, Inventory, Lock, Operation, Record};
 use crate::{Action, Change, Error, ObjectKey, Progress, Rendered, Report, Run, Status};
 
 impl Release {
-    /// Deploys a render as a new revision.
-    pub async fn deploy(&self, rendered: &Rendered, run: &Run) -> Result<Report, Error> {
+    /// Deploys a render as a new revision. One that is given by value is freed as soon as it has been read.
+    pub async fn deploy(&self, rendered: impl Borrow<Rendered>, run: &Run) -> Result<Report, Error> {
         let release = self.once_free(run).await?;
-        release.converge_or_undo(release.draft_of(rendered)?, run).await
+        let draft = release.draft_of(rendered.borrow())?;
+        drop(rendered);
+        release.converge_or_undo(draft, run).await
     }
 
     /// Brings the cluster to the newest revision's stored manifest: finishes it if it failed or was abandoned, restores

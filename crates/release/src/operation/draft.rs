@@ -8,7 +8,7 @@ use super::Release;
 use crate::manifest::{Hook, Origin, Parsed};
 use crate::object::Fields;
 use crate::plan::Purpose;
-use crate::record::{Attachment, HelmRelease, Operation, Record, State, join_documents};
+use crate::record::{Attachment, HelmRelease, Operation, PackedCrds, Record, State, join_documents};
 use crate::{Document, Error, Rendered, Status};
 
 pub(super) struct Draft {
@@ -18,7 +18,8 @@ pub(super) struct Draft {
     pub(super) purpose: Purpose,
     pub(super) objects: Parsed,
     pub(super) hooks: Vec<Hook>,
-    pub(super) crds: Arc<[Document]>,
+    /// Empty for a record that is stored already.
+    pub(super) crds: PackedCrds,
 }
 
 impl Draft {
@@ -34,6 +35,7 @@ impl Draft {
         let mut objects = Parsed::default();
         objects.read(&crds, Origin::ChartCrds)?;
         objects.read(documents, Origin::Manifest)?;
+        let crds = if record.is_stored() { PackedCrds::default() } else { PackedCrds::new(crds)? };
         Ok(Self { record, state, purpose, objects, hooks, crds })
     }
 }

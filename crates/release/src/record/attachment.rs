@@ -52,10 +52,19 @@ impl Reference {
     }
 }
 
+/// A chart's `crds/` as they will be stored unless the payload overflows, in a tenth of the room of their text.
+#[derive(Default)]
+pub(crate) struct PackedCrds(Vec<u8>);
+
+impl PackedCrds {
+    pub(crate) fn new(crds: Arc<[Document]>) -> io::Result<Self> {
+        if crds.is_empty() { Ok(Self::default()) } else { pack(&Attachment { crds, overflow: None }).map(Self) }
+    }
+}
+
 impl Attachment {
     /// Makes a new record fit its Secret, giving up what matters least first. Returns the packed attachment.
-    pub(crate) fn detach(record: &mut Record, crds: Arc<[Document]>) -> io::Result<Vec<u8>> {
-        let mut attachment = Self { crds, overflow: None };
+    pub(crate) fn detach(record: &mut Record, PackedCrds(mut packed): PackedCrds) -> io::Result<Vec<u8>> {
         let mut is_too_large = !fits(record)?;
         for parts in [["files", "templates"], ["schema", "values"]] {
             if is_too_large {
@@ -67,14 +76,13 @@ impl Attachment {
             let helm = &mut record.helm;
             helm.info.notes.clear();
             let manifest = std::mem::replace(&mut helm.manifest, TOO_LARGE.into());
-            attachment.overflow =
-                Some(Overflow { manifest, hooks: std::mem::take(&mut helm.hooks), config: helm.config.take() });
+            let overflow = Overflow { manifest, hooks: std::mem::take(&mut helm.hooks), config: helm.config.take() };
+            let crds = if packed.is_empty() { Some(Self::default()) } else { unpack(&packed) };
+            packed = pack(&Self { overflow: Some(overflow), ..crds.ok_or(io::ErrorKind::FileTooLarge)? })?;
         }
-        let is_needed = !attachment.crds.is_empty() || attachment.overflow.is_some();
-        let packed = if is_needed { pack(&attachment)? } else { Vec::new() };
         if let Some(state) = &mut record.state {
             let chunks = packed.len().div_ceil(CHUNK_SIZE);
-            state.attachment = is_needed.then(|| Reference { digest: fingerprint(&packed), chunks });
+            state.attachment = (chunks > 0).then(|| Reference { digest: fingerprint(&packed), chunks });
         }
         Ok(packed)
     }

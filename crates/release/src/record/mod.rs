@@ -22,7 +22,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::attachment::Attachment;
+pub(crate) use self::attachment::{Attachment, PackedCrds};
 pub use self::helm::Status;
 pub(crate) use self::helm::{HelmRelease, join_documents};
 pub(crate) use self::lock::{Lock, wait_until_free};

@@ -230,6 +230,17 @@ async fn a_manifest_too_large_for_one_secret_deploys_repairs_rolls_back_and_leav
 }
 
 #[tokio::test]
+async fn a_charts_crds_are_stored_beside_a_manifest_that_overflows() -> Result<()> {
+    let rig = Rig::new().await?;
+    let [one, two, three] =
+        [0, 1, 2].map(|seed| config(&format!("c{seed}"), &format!("k: {}", noise(seed, 500_000))).replace("NS", "ns"));
+    rig.deploy(&[&format!("# crds/\n{}", crd(ANY_SPEC)), &one, &two, &three]).await?;
+    rig.kubectl(&format!("delete crd {WIDGETS}"), "").await?;
+    rig.open().await?.repair(&rig.run).await?;
+    rig.kubectl(&format!("get crd {WIDGETS}"), "").await.map(drop)
+}
+
+#[tokio::test]
 async fn a_retry_applies_the_stored_manifest_and_not_a_new_render() -> Result<()> {
     let rig = Rig::new().await?;
     let render = |password: &str| release::Rendered {
