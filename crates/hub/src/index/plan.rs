@@ -139,11 +139,7 @@ impl Index {
         let planned = Planned { digest, content, layout: round.layout, rolling };
 
         let wanted: HashSet<_> = wants.iter().map(|(slot, _)| slot.clone()).collect();
-        for (slot_key, want) in wants {
-            let slot = self.slots.entry(slot_key.clone()).or_default();
-            (slot.want, slot.leaving) = (Some(want), None);
-            self.recount(&slot_key);
-        }
+        wants.into_iter().for_each(|(slot, want)| self.want(&slot, want));
         let entry = self.bundles.entry(key.clone()).or_default();
         entry.planned = Some(planned);
         let unwanted: Vec<_> = entry.slots.iter().filter(|slot| !wanted.contains(slot)).cloned().collect();

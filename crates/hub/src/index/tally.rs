@@ -35,6 +35,13 @@ pub(crate) struct Want {
     pub(crate) hold: Option<Arc<str>>,
 }
 
+impl Want {
+    fn is_same(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|want| want.outcome.as_ref().map(|revision| &revision.id));
+        (&self.bundle, own, &self.partitions, &self.hold) == (&other.bundle, others, &other.partitions, &other.hold)
+    }
+}
+
 /// A deployment that is no longer wanted and has no removal order yet.
 pub(crate) struct Leaving {
     pub(crate) since: Timestamp,
@@ -162,8 +169,20 @@ impl Index {
         self.tallies.get(&(id.clone(), partition)).unwrap_or(&EMPTY)
     }
 
+    /// Records what a plan wants of a slot. A rollout is planned again for each batch, and most slots hear nothing new.
+    pub(super) fn want(&mut self, key: &Key, want: Want) {
+        let slot = self.slots.entry(key.clone()).or_default();
+        let is_news = slot.leaving.take().is_some() || !slot.want.as_ref().is_some_and(|old| old.is_same(&want));
+        slot.want = Some(want);
+        self.recount_slot(key, is_news);
+    }
+
     /// Brings the totals up to date with one slot, and drops the slot if nothing is left of it.
     pub(super) fn recount(&mut self, key: &Key) {
+        self.recount_slot(key, true);
+    }
+
+    fn recount_slot(&mut self, key: &Key, is_news: bool) {
         let Some(mut slot) = self.slots.remove(key) else { return };
         let bundle = slot.bundle().cloned();
         if slot.listed != bundle {
@@ -173,7 +192,7 @@ impl Index {
         }
         let row = self.row(key, &slot);
         // The same state may have a new cause.
-        if row != slot.row || row.as_ref().is_some_and(|row| row.state != Some(State::Ready)) {
+        if row != slot.row || (is_news && row.as_ref().is_some_and(|row| row.state != Some(State::Ready))) {
             let old = std::mem::replace(&mut slot.row, row);
             for (row, times) in [(&old, -1), (&slot.row, 1)] {
                 row.iter().for_each(|row| self.count(key, row, times));

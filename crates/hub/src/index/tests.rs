@@ -184,6 +184,25 @@ fn a_report_touches_the_same_four_statuses_whatever_the_fleets_size() {
 }
 
 #[test]
+fn a_plan_touches_the_status_of_only_those_clusters_that_it_has_news_for() {
+    let mut fleet = Fleet::new(3);
+    let one_by_one = json!({ "rolloutStrategy": { "maxUnavailable": 1 } });
+    fleet.scan(true, &[("app", spec(1, one_by_one.clone()))]);
+    fleet.all_report_ready();
+    fleet.scan(true, &[("app", spec(2, one_by_one))]);
+    let touched_by_a_plan = |fleet: &mut Fleet| {
+        fleet.index.stale.clear();
+        fleet.plan(&Key::new(NS, "app")).unwrap();
+        let clusters = fleet.index.stale.iter().filter(|id| id.kind == Kind::Cluster);
+        clusters.map(|id| id.key.name.to_string()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(touched_by_a_plan(&mut fleet), "");
+    // The two that wait stay in their state, for another reason.
+    fleet.put(Kind::GitRepo, "repo", json!({ "metadata": { "labels": fleet.labels }, "spec": { "paused": true } }));
+    assert_eq!(touched_by_a_plan(&mut fleet), "c1 c2");
+}
+
+#[test]
 fn one_clusters_failure_stays_its_own() {
     let mut fleet = Fleet::new(2);
     fleet.scan(true, &[("a", plain())]);
