@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod heap;
 mod inventory;
 #[cfg(test)]
 mod manual;

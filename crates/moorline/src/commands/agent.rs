@@ -43,7 +43,7 @@ pub(crate) struct Args {
 
 /// The Lease, the probes and signals have this thread to themselves, so that no amount of deploying delays them.
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    let deploying = super::one_worker()?;
+    let deploying = super::frugal_runtime()?;
     let leading = Builder::new_current_thread().enable_all().build().context("cannot start the runtime")?;
     leading.block_on(lead(args, deploying.handle()))
 }

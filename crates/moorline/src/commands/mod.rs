@@ -92,7 +92,7 @@ impl Command {
             Self::Lint(args) => block_on(lint::run(args)),
             Self::Render(args) => block_on(render::run(args)),
             Self::Diff(args) => block_on(diff::run(*args)),
-            Self::Deploy(args) => one_worker()?.block_on(deploy::run(*args)),
+            Self::Deploy(args) => frugal_runtime()?.block_on(deploy::run(*args)),
             Self::Status(args) => block_on(status::run(args)),
             Self::Why(args) => block_on(why::run(args)),
             Self::History(args) => block_on(history::run(args)),
@@ -127,8 +127,10 @@ fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode>
     Runtime::new().context("cannot start the runtime")?.block_on(command)
 }
 
-/// For the work on one cluster, which mostly waits. Each further thread would keep a heap of its own. Renders still get
-/// their threads.
-fn one_worker() -> Result<Runtime> {
+/// For the work on one cluster, which mostly waits, and should take little memory. Renders still get their threads.
+///
+/// This may start the program over, so it comes first.
+fn frugal_runtime() -> Result<Runtime> {
+    crate::heap::keep_to_one()?;
     Builder::new_multi_thread().worker_threads(1).enable_all().build().context("cannot start the runtime")
 }
