@@ -1,15 +1,21 @@
-//! Links the program at a fixed address, as Helm is linked.
-//!
-//! Otherwise the loader rewrites every pointer in it at each start, which costs a small render a third of its time
-//! and half of its memory. The stack, the heap and the libraries are still placed at random.
+//! How the program is linked on Linux with glibc.
 
 use std::env;
 
 fn main() {
-    let target = |key| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
-    // A static program is started by code that expects to be moved.
-    if target("OS") == "linux" && target("ENV") == "gnu" && !target("FEATURE").contains("crt-static") {
+    let setting = |name| env::var(name).unwrap_or_default();
+    println!("cargo::rerun-if-changed=layout.ld");
+    if setting("CARGO_CFG_TARGET_OS") != "linux" || setting("CARGO_CFG_TARGET_ENV") != "gnu" {
+        return;
+    }
+    // At a fixed address, as Helm is. Otherwise the loader rewrites every pointer in it at each start, which costs a small
+    // render a third of its time and half of its memory. A static program is started by code that expects to be moved.
+    if !setting("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
         println!("cargo::rustc-link-arg-bins=-no-pie");
     }
-    println!("cargo::rerun-if-changed=build.rs");
+    // With the functions that run next to each other. A linker of the user's own choice may not read the script.
+    let has_own_linker = !setting("RUSTC_LINKER").is_empty() || setting("CARGO_ENCODED_RUSTFLAGS").contains("link");
+    if setting("PROFILE") == "release" && !has_own_linker {
+        println!("cargo::rustc-link-arg-bins=-T{}/layout.ld", setting("CARGO_MANIFEST_DIR"));
+    }
 }

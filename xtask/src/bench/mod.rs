@@ -7,9 +7,10 @@ mod process;
 mod render;
 mod status;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use clap::Parser;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,7 +21,7 @@ pub(crate) struct Args {
     benchmark: Benchmark,
 }
 
-#[derive(clap::Subcommand)]
+#[derive(Parser)]
 enum Benchmark {
     /// Install and upgrade charts beside Helm
     Apply(apply::Args),
@@ -38,14 +39,22 @@ enum Benchmark {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     // This program is the floor and the simulated agents. Unoptimised, it would flatter what is measured against them.
-    if cfg!(debug_assertions) {
+    if cfg!(debug_assertions) && !matches!(args.benchmark, Benchmark::Measure { .. }) {
         let mut cargo = crate::cargo::command();
         cargo.current_dir(std::env::current_dir()?).args(["run", "--release", "--package", "xtask", "--"]);
         ensure!(cargo.args(std::env::args_os().skip(1)).status()?.success(), "the benchmark failed");
         return Ok(());
     }
-    let binary = crate::cargo::given_or_release(args.binary.as_deref())?;
-    match args.benchmark {
+    measure(args.benchmark, crate::cargo::given_or_release(args.binary.as_deref())?)
+}
+
+/// Gives a program the work of the benchmark that these arguments name.
+pub(crate) fn exercise(binary: &Path, arguments: &[&str]) -> Result<()> {
+    measure(Benchmark::try_parse_from(["bench"].iter().chain(arguments))?, binary.into())
+}
+
+fn measure(benchmark: Benchmark, binary: PathBuf) -> Result<()> {
+    match benchmark {
         Benchmark::Apply(args) => apply::run(&args, &binary),
         Benchmark::Fleet(args) => fleet::run(args, binary),
         Benchmark::Measure { arguments } => process::tell(&binary, &arguments),
