@@ -33,12 +33,13 @@ pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
     let (clusters, smaller) = (size.clusters, Size { clusters: tenth(size.clusters), ..size });
     Run::heading("Clusters");
     let [small, small_changes] = moorline(&bench.moorline, smaller).await?;
+    let small_floor = floor(smaller).await?.print(smaller.clusters, "Floor");
     let [ours, changes] = moorline(&bench.moorline, size).await?;
     let floor = floor(size).await?.print(clusters, "Floor");
     let theirs = match &bench.fleet {
         Some(dir) => {
             let (stage, rival) = Rival::start(dir).await?;
-            Some(deploy_and_change(&stage, &rival.controllers, size, "Fleet").await?)
+            Some(deploy(&stage, &rival.controllers, size).await?.print(clusters, "Fleet"))
         }
         None => None,
     };
@@ -46,8 +47,9 @@ pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
     ours.print_requests();
     bench.at_most("Time over the floor's", ours.seconds / floor.seconds, 1.5);
     bench.at_most("Peak MiB", ours.peak_mib, 300.0);
-    bench.at_most("Memory over Fleet's", theirs.map(|[theirs, _]| ours.peak_mib / theirs.peak_mib), 0.1);
+    bench.at_most("Memory over Fleet's", theirs.map(|theirs| ours.peak_mib / theirs.peak_mib), 0.1);
     bench.scales([(smaller.clusters, &small), (clusters, &ours)]);
+    println!("- The floor's time grew {:.2} times", floor.seconds / small_floor.seconds);
     let growth = changes.cpu_seconds / small_changes.cpu_seconds;
     bench.at_most(&format!("CPU for a change of status at {clusters} over that at {}", smaller.clusters), growth, 2.0);
     Ok(())
@@ -55,14 +57,10 @@ pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
 
 async fn moorline(program: &Path, size: Size) -> Result<[Run; 2]> {
     let (stage, hub) = Stage::with_hub(program).await?;
-    deploy_and_change(&stage, &[hub.id()], size, "moorline").await
-}
-
-async fn deploy_and_change(stage: &Stage, processes: &[u32], size: Size, who: &str) -> Result<[Run; 2]> {
-    let deployed = deploy(stage, processes, size).await?.print(size.clusters, who);
+    let deployed = deploy(&stage, &[hub.id()], size).await?.print(size.clusters, "moorline");
     stage.settle().await;
-    let changed = stage.measure(processes, change_status(stage, size)).await?;
-    Ok([deployed, changed.print(size.clusters, &format!("{who}, {CHANGES} changes of status"))])
+    let changed = stage.measure(&[hub.id()], change_status(&stage, size)).await?;
+    Ok([deployed, changed.print(size.clusters, &format!("moorline, {CHANGES} changes of status"))])
 }
 
 /// Enrols the clusters, then times every bundle becoming ready on them all.
