@@ -36,7 +36,7 @@ records! {
         pub auto_partition_size: Option<IntOrString>,
         /// How many clusters it takes for automatic partitions to be made. 200 unless set.
         pub auto_partition_threshold: Option<i64>,
-        /// How many BundleDeployments to create at a time. 50 unless set.
+        /// How many BundleDeployments to create at a time. Unless set, a tenth of the clusters and at least 50.
         pub max_new: Option<i64>,
         /// Partitions, in the order they are updated.
         pub partitions: Vec<Partition>,

@@ -93,11 +93,13 @@ impl Layout {
         }
         let allowed =
             limit("maxUnavailablePartitions", strategy.max_unavailable_partitions.as_ref(), partitions.len())?;
+        // Each batch is planned over all the clusters, so batches of one size would cost the square of their number.
+        let batch = (clusters.len() / 10).max(50);
         Ok(Self {
             partitions,
             max_unavailable: limit("maxUnavailable", overall, clusters.len())?.unwrap_or(clusters.len()),
             max_unavailable_partitions: allowed.unwrap_or(0),
-            max_new: strategy.max_new.map_or(50, |count| count.try_into().unwrap_or(1).max(1)),
+            max_new: strategy.max_new.map_or(batch, |count| count.try_into().unwrap_or(1).max(1)),
         })
     }
 
@@ -247,6 +249,16 @@ mod tests {
     #[test]
     fn by_default_nothing_waits() {
         assert_eq!(layout(json!({}), 3).unwrap().decide(vec![FAILING, OLD, Seat::default()], None, NOW), [None; 3]);
+    }
+
+    #[test]
+    fn batches_of_new_deployments_grow_with_the_fleet() {
+        let first_batch = |strategy, count| {
+            let holds = layout(strategy, count).unwrap().decide(vec![Seat::default(); count], None, NOW);
+            holds.iter().filter(|hold| hold.is_none()).count()
+        };
+        assert_eq!([40, 500, 10_000].map(|count| first_batch(json!({}), count)), [40, 50, 1000]);
+        assert_eq!(first_batch(json!({ "maxNew": 50 }), 10_000), 50);
     }
 
     #[test]

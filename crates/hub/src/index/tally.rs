@@ -174,15 +174,13 @@ impl Index {
         let slot = self.slots.entry(key.clone()).or_default();
         let is_news = slot.leaving.take().is_some() || !slot.want.as_ref().is_some_and(|old| old.is_same(&want));
         slot.want = Some(want);
-        self.recount_slot(key, is_news);
+        if is_news || self.slots.get(key).is_some_and(|slot| self.row(key, slot) != slot.row) {
+            self.recount(key);
+        }
     }
 
     /// Brings the totals up to date with one slot, and drops the slot if nothing is left of it.
     pub(super) fn recount(&mut self, key: &Key) {
-        self.recount_slot(key, true);
-    }
-
-    fn recount_slot(&mut self, key: &Key, is_news: bool) {
         let Some(mut slot) = self.slots.remove(key) else { return };
         let bundle = slot.bundle().cloned();
         if slot.listed != bundle {
@@ -192,7 +190,7 @@ impl Index {
         }
         let row = self.row(key, &slot);
         // The same state may have a new cause.
-        if row != slot.row || (is_news && row.as_ref().is_some_and(|row| row.state != Some(State::Ready))) {
+        if row != slot.row || row.as_ref().is_some_and(|row| row.state != Some(State::Ready)) {
             let old = std::mem::replace(&mut slot.row, row);
             for (row, times) in [(&old, -1), (&slot.row, 1)] {
                 row.iter().for_each(|row| self.count(key, row, times));
