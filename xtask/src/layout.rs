@@ -77,7 +77,7 @@ fn traced(binary: &Path, traces: &Path) -> Result<PathBuf> {
         r#"#!/bin/sh
 [ "$1" = agent ] && every=1000000
 case "$1" in {commands})
-  MALLOC_ARENA_MAX=1 exec valgrind --quiet --tool=callgrind --demangle=no --compress-strings=no \
+  MOORLINE_STARTED_OVER=1 exec valgrind --quiet --tool=callgrind --demangle=no --compress-strings=no \
     --dump-every-bb="${{every:-0}}" --callgrind-out-file='{folder}'/"$1.%p" '{binary}' "$@"
 esac
 exec '{binary}' "$@"
