@@ -1,7 +1,5 @@
 //! Bundles that are deployed in a cluster, found by their releases.
 
-use std::sync::Arc;
-
 use kubernetes::ObjectKey;
 use release::{Release, ReleaseId, Report, Run};
 use status::{Context, Revision};
@@ -53,7 +51,9 @@ impl Installed {
     /// Adds the claims of the cluster's other releases, so that no Namespace or CRD is deleted from under them.
     pub(crate) async fn minding_all(destination: &Destination, mut run: Run) -> Result<Run, Error> {
         for Self { release, .. } in Self::everything(destination).await? {
-            Arc::make_mut(&mut run.claims).entry(release.id().clone()).or_insert_with(|| release.wanted());
+            if !run.claims.contains_key(release.id()) {
+                run.claims.insert_mut(release.id().clone(), release.wanted());
+            }
         }
         Ok(run)
     }

@@ -68,7 +68,7 @@ pub struct Rendered {
 pub struct Run {
     /// What the caller's other releases want now. An object that one of them claims is handed over, not deleted,
     /// and an object whose owner no longer claims it may be taken.
-    pub claims: Arc<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>>,
+    pub claims: Claims,
     /// Leave dropped objects for a later repair, because some release's claims are not known yet.
     pub postpone_deletes: bool,
     /// Write contested fields again, and do not wait for a pending record that Helm left.
@@ -115,3 +115,6 @@ impl Run {
         self.cancel.run_until_cancelled(work).await.unwrap_or(Err(Error::Cancelled))
     }
 }
+
+/// What each release wants. Every operation keeps those of the moment at which it began, so copies share their structure.
+pub type Claims = rpds::RedBlackTreeMapSync<ReleaseId, BTreeSet<ObjectKey>>;

@@ -29,7 +29,7 @@ mod testing;
 
 pub use self::error::{Error, Failure, Problem};
 pub use self::identity::ReleaseId;
-pub use self::input::{DeclaredHook, Document, Removal, Rendered, Run};
+pub use self::input::{Claims, DeclaredHook, Document, Removal, Rendered, Run};
 pub use self::lingering::{Lingering, Wait};
 pub use self::manifest::Flaw;
 pub use self::operation::{Amendment, Expected, Inspection, ParsedRender, Preview, Release, Revision, Stored};

@@ -32,7 +32,7 @@ mod shared;
 mod status_writer;
 mod worker;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use api::BundleDeployment;
@@ -144,8 +144,8 @@ impl Workers {
     }
 
     fn replace(&mut self, listed: Vec<BundleDeployment>) {
-        let is_listed = |name: &&String| listed.iter().any(|it| it.metadata.name.as_ref() == Some(name));
-        let gone: Vec<_> = self.handles.keys().filter(|name| !is_listed(name)).cloned().collect();
+        let names: BTreeSet<_> = listed.iter().map(ResourceExt::name_any).collect();
+        let gone: Vec<_> = self.handles.keys().filter(|name| !names.contains(*name)).cloned().collect();
         gone.iter().for_each(|name| self.remove(name));
         self.update(listed);
         self.shared.bundles.send_modify(|bundles| bundles.are_listed = true);
@@ -157,7 +157,7 @@ impl Workers {
             deployments.into_iter().map(Arc::new).partition(|it| it.metadata.deletion_timestamp.is_none());
         vanishing.iter().for_each(|deployment| self.remove(&deployment.name_any()));
         let now = Instant::now();
-        self.shared.bundles.send_if_modified(|bundles| live.iter().filter(|it| bundles.put(it, now)).count() > 0);
+        self.shared.modify(|bundles| live.iter().filter(|it| bundles.put(it, now)).count() > 0);
         for deployment in live {
             match self.handles.get(&deployment.name_any()).map(|handle| &handle.deployment) {
                 Some(known) if known.borrow().uid() == deployment.uid() && !known.is_closed() => {
@@ -172,13 +172,14 @@ impl Workers {
         let (name, stop) = (deployment.name_any(), self.stop.child_token());
         let (deployment, latest) = watch::channel(deployment);
         let span = tracing::info_span!("deployment", namespace = self.shared.namespace, bundle = name);
-        self.tasks.spawn(worker::run(self.shared.clone(), latest, stop.clone()).instrument(span));
+        let waker = self.shared.waker(&name);
+        self.tasks.spawn(worker::run(self.shared.clone(), latest, waker, stop.clone()).instrument(span));
         self.handles.insert(name, WorkerHandle { deployment, _stop: stop.drop_guard() });
     }
 
     fn remove(&mut self, name: &str) {
         if self.handles.remove(name).is_some() {
-            self.shared.bundles.send_modify(|bundles| bundles.remove(name));
+            self.shared.modify(|bundles| bundles.remove(name));
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::{Error, Installed, owner};
 
 /// A hub writes a lost BundleDeployment again sooner than this.
 const GRACE: Duration = Duration::from_secs(3);
+const REST: Duration = Duration::from_millis(500);
 /// How often to look whether somebody has removed an orphan.
 const RECHECK: Duration = Duration::from_secs(30);
 
@@ -23,7 +24,7 @@ pub(super) async fn load_existing(shared: &Shared) -> Result<(), Error> {
     let load = async || {
         let mut installed = Installed::everything(&shared.destination).await?;
         installed.retain(|it| it.context.hub_namespace == shared.namespace);
-        shared.bundles.send_modify(|Bundles { coordinator, .. }| {
+        shared.update(|coordinator| {
             for Installed { release, context } in installed {
                 coordinator.add_claims(release.id().clone(), release.wanted());
                 coordinator.add_release(
@@ -31,6 +32,7 @@ pub(super) async fn load_existing(shared: &Shared) -> Result<(), Error> {
                     Deployer { bundle: context.bundle, uid: context.deployment_uid },
                 );
             }
+            true
         });
         Ok(())
     };
@@ -74,6 +76,8 @@ pub(super) async fn report_orphans(shared: &Shared, orphans: &watch::Sender<Vec<
             tracing::warn!(namespace = shared.namespace, bundles = ?names, "bundles that run with no BundleDeployment");
             orphans.send_replace(names);
         }
+        // Each look goes over every bundle, and so must not follow every change of one.
+        sleep(REST).await;
         if timeout_at(recheck, bundles.changed()).await.is_err() {
             for id in found.into_keys() {
                 forget_if_gone(shared, id).await;

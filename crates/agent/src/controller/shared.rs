@@ -7,11 +7,12 @@ use api::{BundleDeployment, labels};
 use kube::ResourceExt;
 use kubernetes::Client;
 use kubernetes::cache::ObjectCache;
-use tokio::sync::{Mutex, OnceCell, watch};
+use release::Claims;
+use tokio::sync::{Mutex, Notify, OnceCell, watch};
 use tokio::time::Instant;
 
 use super::permits::Permits;
-use crate::coordinator::{Claims, Commit, Coordinator, Id, Intent, Mode, Outcome, Source, Spec, State};
+use crate::coordinator::{Commit, Coordinator, Id, Intent, Mode, Outcome, Source, Spec, State};
 use crate::pipeline::{InheritedNames, release_id};
 use crate::{Destination, Error};
 
@@ -22,7 +23,7 @@ pub(super) struct Shared {
     pub(super) hub: Client,
     pub(super) namespace: String,
     pub(super) destination: Destination,
-    /// Its subscribers are woken only by a change that may give another bundle something to do.
+    /// Change it through [`Self::modify`], which wakes the workers that it may concern.
     pub(super) bundles: watch::Sender<Bundles>,
     /// Set once the coordinator knows the releases that were there at the start.
     pub(super) has_existing_releases: OnceCell<()>,
@@ -37,6 +38,8 @@ pub(super) struct Shared {
 pub(super) struct Bundles {
     pub(super) coordinator: Coordinator,
     pub(super) deployments: BTreeMap<String, Arc<BundleDeployment>>,
+    /// What wakes each worker.
+    wakers: BTreeMap<String, Arc<Notify>>,
     /// The BundleDeployments have been listed, so one that is not here does not exist.
     pub(super) are_listed: bool,
     /// The [hub](api::Owner::hub) that they come from, once one has said.
@@ -48,6 +51,7 @@ impl Shared {
         let bundles = Bundles {
             coordinator: Coordinator::new(Mode::Forever),
             deployments: BTreeMap::new(),
+            wakers: BTreeMap::new(),
             are_listed: false,
             hub: None,
         };
@@ -64,9 +68,25 @@ impl Shared {
         }
     }
 
-    /// Changes the coordinator, and wakes the waiting workers if `change` says so.
+    /// Subscribers are woken if `change` says so.
+    pub(super) fn modify(&self, change: impl FnOnce(&mut Bundles) -> bool) {
+        self.bundles.send_if_modified(|bundles| {
+            let is_news = change(bundles);
+            let woken = bundles.coordinator.take_woken();
+            woken.iter().filter_map(|id| bundles.wakers.get(&id.name)).for_each(|waker| waker.notify_one());
+            is_news
+        });
+    }
+
     pub(super) fn update(&self, change: impl FnOnce(&mut Coordinator) -> bool) {
-        self.bundles.send_if_modified(|bundles| change(&mut bundles.coordinator));
+        self.modify(|bundles| change(&mut bundles.coordinator));
+    }
+
+    /// Gives what wakes this bundle's worker from now on.
+    pub(super) fn waker(&self, name: &str) -> Arc<Notify> {
+        let waker = Arc::new(Notify::new());
+        self.modify(|bundles| bundles.wakers.insert(name.into(), waker.clone()).is_some());
+        waker
     }
 
     pub(super) fn ask<T>(&self, question: impl FnOnce(&Coordinator) -> T) -> T {
@@ -85,7 +105,10 @@ impl Shared {
     }
 
     pub(super) fn record(&self, Ticket { id, goal }: &Ticket, outcome: Outcome) {
-        self.bundles.send_modify(|bundles| bundles.coordinator.record(id, goal, outcome, Instant::now()));
+        self.update(|coordinator| {
+            coordinator.record(id, goal, outcome, Instant::now());
+            true
+        });
     }
 
     pub(super) fn invalidate(&self, Ticket { id, goal }: &Ticket) {
@@ -123,9 +146,11 @@ impl Bundles {
         self.coordinator.declare(Id::new(&deployment.name_any()), spec(deployment), now)
     }
 
-    pub(super) fn remove(&mut self, name: &str) {
-        self.deployments.remove(name);
+    /// Says whether it was there.
+    pub(super) fn remove(&mut self, name: &str) -> bool {
+        self.wakers.remove(name);
         self.coordinator.forget(&Id::new(name));
+        self.deployments.remove(name).is_some()
     }
 }
 

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kubernetes::{ObjectKey, ObjectRef};
 use release::{Progress, Release, ReleaseId, Run};
 use status::{BundleStatus, Context, Tracker};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -31,7 +31,7 @@ const SLOW: Duration = Duration::from_secs(1);
 type Latest = watch::Receiver<Arc<BundleDeployment>>;
 
 /// Serves one BundleDeployment until `stop`.
-pub(super) async fn run(shared: Arc<Shared>, latest: Latest, stop: CancellationToken) {
+pub(super) async fn run(shared: Arc<Shared>, latest: Latest, waker: Arc<Notify>, stop: CancellationToken) {
     let deployment = latest.borrow().clone();
     let (status, wanted) = watch::channel(deployment.status.clone());
     let writer = status_writer::keep_written(shared.hub.api(&shared.namespace), latest.clone(), wanted);
@@ -55,7 +55,7 @@ pub(super) async fn run(shared: Arc<Shared>, latest: Latest, stop: CancellationT
     };
     // The worker is never dropped midway: it must free its release's lock.
     tokio::select! {
-        () = worker.serve() => {}
+        () = worker.serve(&waker) => {}
         Some(()) = writer => {}
     }
 }
@@ -92,13 +92,12 @@ struct Notes {
 }
 
 impl Worker {
-    async fn serve(mut self) {
-        let (stop, mut bundles) = (self.stop.clone(), self.shared.bundles.subscribe());
+    async fn serve(mut self, waker: &Notify) {
+        let stop = self.stop.clone();
         let mut removed_apis = RemovedApis::default();
         self.shared.invalidate(&self.ticket);
         while !stop.is_cancelled() {
             self.take_orders();
-            bundles.mark_unchanged();
             let (state, _) = self.shared.advance(&self.ticket);
             let until = match state.action() {
                 Action::Wait(until) => until,
@@ -115,12 +114,11 @@ impl Worker {
                 }
             };
             self.report(&state);
-            let is_settled = state == State::Applied { pruning: None, due: None } && !self.is_leaving();
             tokio::select! {
                 () = stop.cancelled() => {}
                 () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => {}
                 Ok(()) = self.latest.changed() => {}
-                Ok(()) = bundles.changed(), if !is_settled => {}
+                () = waker.notified() => {}
                 Some(status) = next(self.tracker.as_mut()) => {
                     if self.reporter.observed.may_have_freed_objects(&status) {
                         self.shared.invalidate(&self.ticket);

@@ -1,15 +1,12 @@
 //! Which release wants which objects, and which bundle has which release.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use kubernetes::ObjectKey;
-use release::ReleaseId;
+use release::{Claims, ReleaseId};
 
+use super::waits::Awaited;
 use super::{Coordinator, Id};
-
-/// What each release wants.
-pub(crate) type Claims = Arc<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>>;
 
 /// The BundleDeployment that made a release.
 #[derive(Clone, PartialEq)]
@@ -30,7 +27,10 @@ impl Coordinator {
 
     /// Takes what a release in the cluster wants, unless a render has said otherwise.
     pub(crate) fn add_claims(&mut self, release: ReleaseId, objects: BTreeSet<ObjectKey>) {
-        Arc::make_mut(&mut self.claims).entry(release).or_insert(objects);
+        if !self.claims.contains_key(&release) {
+            self.claims.insert_mut(release, objects);
+            self.waits.wake(&Awaited::Anything);
+        }
     }
 
     /// Says whether the release is new.
@@ -41,7 +41,8 @@ impl Coordinator {
     /// A release has no record any more. Says whether that is news.
     pub(crate) fn forget_release(&mut self, release: &ReleaseId) -> bool {
         if self.users_of(release).next().is_none() {
-            Arc::make_mut(&mut self.claims).remove(release);
+            self.claims.remove_mut(release);
+            self.waits.wake(&Awaited::Anything);
         }
         self.releases.remove(release).is_some()
     }
@@ -78,6 +79,8 @@ impl Coordinator {
 
     pub(super) fn drop_unused_claims(&mut self) {
         let wanted: BTreeSet<_> = self.entries.values().filter_map(|entry| entry.spec.release()).collect();
-        Arc::make_mut(&mut self.claims).retain(|id, _| self.releases.contains_key(id) || wanted.contains(id));
+        for id in self.claims.clone().keys().filter(|id| !self.releases.contains_key(id) && !wanted.contains(id)) {
+            self.claims.remove_mut(id);
+        }
     }
 }

@@ -47,7 +47,7 @@ impl Coordinator {
             self.meant(own, dependency).partition(|(_, other)| other.spec.intent == Intent::Remove);
         if staying.is_empty() {
             return Some(removed.first().map_or_else(
-                || Hold::NoDependency(absent(dependency)),
+                || Hold::NoDependency(Box::new(dependency.clone())),
                 |(id, _)| Hold::DependencyRemoved((*id).clone()),
             ));
         }
@@ -103,7 +103,7 @@ impl Entry {
 }
 
 /// Says that the entry means no bundle.
-fn absent(dependency: &Dependency) -> String {
+pub(crate) fn absence(dependency: &Dependency) -> String {
     match dependency.name.as_str() {
         "" => {
             let selector = serde_json::to_string(&dependency.selector).unwrap_or_default();

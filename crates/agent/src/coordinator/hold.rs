@@ -1,7 +1,9 @@
 //! What keeps a bundle from deleting objects, and from being removed.
 
 use std::fmt;
+use std::sync::PoisonError;
 
+use super::dependency::absence;
 use super::{Commit, Coordinator, Entry, Id, Intent, Mode, Phase, Source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,8 +23,8 @@ pub(crate) enum Hold {
         state: api::State,
     },
     DependencyRemoved(Id),
-    /// An entry of `dependsOn` means no bundle, as this says.
-    NoDependency(String),
+    /// This entry of `dependsOn` means no bundle.
+    NoDependency(Box<api::Dependency>),
     Cycle(Vec<String>),
 }
 
@@ -35,7 +37,7 @@ impl fmt::Display for Hold {
             Self::Unapplied(id) | Self::Dependent(id) => write!(f, "waiting for bundle {} to finish", id.name),
             Self::Dependency { id, state } => write!(f, "waiting for bundle {}, which is {state}", id.name),
             Self::DependencyRemoved(id) => write!(f, "waiting for bundle {}, which is being removed", id.name),
-            Self::NoDependency(absence) => write!(f, "waiting for a dependency: {absence}"),
+            Self::NoDependency(dependency) => write!(f, "waiting for a dependency: {}", absence(dependency)),
             Self::Cycle(names) => write!(f, "dependsOn forms a cycle: {}", names.join(" -> ")),
         }
     }
@@ -49,11 +51,10 @@ impl Coordinator {
 
     pub(super) fn hold_on_deletes(&self, id: &Id, own: &Entry) -> Option<Hold> {
         let unrendered = || {
-            let (other, _) =
-                self.others(id).filter(|(_, other)| other.spec.intent != Intent::Remove).find(|(_, other)| {
-                    let is_sibling = other.spec.source == own.spec.source && !own.spec.source.repo.is_empty();
-                    other.is_new() || (is_sibling && (!other.has_claimed || other.spec.is_held_back))
-                })?;
+            let others = self.unrendered.iter().filter(|it| *it != id).filter_map(|it| self.entries.get_key_value(it));
+            let (other, _) = others.filter(|(_, other)| other.spec.intent != Intent::Remove).find(|(_, other)| {
+                other.is_new() || (other.spec.source == own.spec.source && !own.spec.source.repo.is_empty())
+            })?;
             Some(Hold::Unrendered(other.clone()))
         };
         match &own.spec.commit {
@@ -66,8 +67,10 @@ impl Coordinator {
     }
 
     pub(super) fn digest_of(&self, source: &Source) -> String {
-        let given = self.entries.iter().filter(|(_, it)| it.spec.source == *source && it.spec.intent != Intent::Remove);
-        api::Delivery::digest(given.map(|(id, entry)| (&*id.name, &*entry.spec.revision)))
+        let parts = self.entries.iter().filter_map(|(id, entry)| Some((id, entry.spec.part_of_digest()?)));
+        let given = parts.filter(|(_, (its, _))| *its == source).map(|(id, (_, revision))| (&*id.name, revision));
+        let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+        digests.entry(source.clone()).or_insert_with(|| api::Delivery::digest(given)).clone()
     }
 
     pub(super) fn hold_on_removal(&self, id: &Id, own: &Entry) -> Option<Hold> {

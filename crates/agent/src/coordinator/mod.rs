@@ -20,7 +20,8 @@
 //!
 //! # Caveats
 //!
-//! - Nothing here wakes a driver. After any call that changes it, a bundle that was waiting may have an action.
+//! - After any call that changes it, a driver must advance the bundles that were [woken](Coordinator::take_woken).
+//! - A bundle that waits for another is woken only by that one, so its state may not name the first of several causes.
 //! - A bundle of another source postpones a deletion only during its first attempt, so that its failure stays its own.
 
 mod claims;
@@ -31,19 +32,23 @@ mod spec;
 mod state;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::mem::discriminant;
+use std::sync::Mutex;
 
 use kubernetes::{Backoff, ObjectKey, kinds};
-use release::{Lingering, ReleaseId};
+use release::{Claims, Lingering, ReleaseId};
 use tokio::time::Instant;
 
-pub(crate) use self::claims::{Claims, Deployer};
+pub(crate) use self::claims::Deployer;
+pub(crate) use self::dependency::absence;
 pub(crate) use self::failure::{Cure, DRIFT_BACKOFF, Failure};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::spec::{Commit, Id, Intent, Source, Spec};
 pub(crate) use self::state::{Action, Apply, State};
+use self::waits::{Awaited, Waits};
 
 /// For how long a coordinator is driven.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +68,11 @@ pub(crate) struct Coordinator {
     /// The releases that this cluster's BundleDeployments have made.
     releases: BTreeMap<ReleaseId, Deployer>,
     progress: Progress,
+    waits: Waits,
+    /// The bundles whose claims may not be those of their newest revision. No other can postpone a deletion.
+    unrendered: BTreeSet<Id>,
+    /// Each source's, until one of its bundles changes.
+    digests: Mutex<BTreeMap<Source, String>>,
 }
 
 /// Counts events that may cure another bundle's failure.
@@ -171,31 +181,54 @@ pub(crate) struct Health {
 
 impl Coordinator {
     pub(crate) fn new(mode: Mode) -> Self {
-        let (entries, claims, releases, progress) = Default::default();
-        Self { mode, entries, claims, releases, progress }
+        let (entries, claims, releases, progress, waits, unrendered, digests) = Default::default();
+        Self { mode, entries, claims, releases, progress, waits, unrendered, digests }
     }
 
     /// Takes what is wanted of a bundle now, and says whether that is news.
     pub(crate) fn declare(&mut self, id: Id, spec: Spec, now: Instant) -> bool {
+        let old = self.entries.get(&id).map(|entry| &entry.spec);
+        if old == Some(&spec) {
+            return false;
+        }
+        if old.is_none_or(|old| old.part_of_digest() != spec.part_of_digest()) {
+            self.digests = Mutex::default();
+        }
         match self.entries.get_mut(&id).filter(|entry| entry.spec.goal == spec.goal) {
             Some(entry) => {
                 if entry.spec.is_paused != spec.is_paused {
                     entry.phase = Phase::Stale;
                 }
-                std::mem::replace(&mut entry.spec, spec) != entry.spec
+                entry.spec = spec;
             }
-            None => {
-                self.entries.insert(id, Entry::new(spec, now));
-                true
-            }
+            None => _ = self.entries.insert(id.clone(), Entry::new(spec, now)),
         }
+        self.changed(&id);
+        self.waits.woken.insert(id);
+        true
     }
 
     /// Nothing is wanted of a bundle any more. Whatever it left running keeps its claims.
     pub(crate) fn forget(&mut self, id: &Id) {
         self.entries.remove(id);
+        self.digests = Mutex::default();
         self.drop_unused_claims();
         self.progress.claims += 1;
+        self.changed(id);
+    }
+
+    /// The bundles whose state may have changed since they were last advanced, other than by time or by their own actions.
+    pub(crate) fn take_woken(&mut self) -> BTreeSet<Id> {
+        std::mem::take(&mut self.waits.woken)
+    }
+
+    /// Wakes the bundles that wait for this one.
+    pub(crate) fn changed(&mut self, id: &Id) {
+        match self.entries.get(id).is_some_and(|entry| !entry.has_claimed || entry.spec.is_held_back) {
+            true => self.unrendered.insert(id.clone()),
+            false => self.unrendered.remove(id),
+        };
+        self.waits.changed(id);
     }
 
     /// Has a bundle rendered again, because an input has changed or an action was cut short.
@@ -211,6 +244,10 @@ impl Coordinator {
         let (state, progress) = (self.state(id, entry, now), self.progress);
         let was_blocked = state == State::Stale && self.hold_on_deploy(id, entry).is_some();
         let Some(entry) = self.entries.get_mut(id) else { return state };
+        let standing = |entry: &Entry| (discriminant(&entry.phase), entry.has_tried);
+        let before = standing(entry);
+        let cycle =
+            if let State::AwaitingDependency { hold: Hold::Cycle(names), .. } = &state { &names[..] } else { &[] };
         match state.action() {
             Action::Render => (entry.phase, entry.progress) = (Phase::Rendering { was_blocked }, progress),
             Action::Apply(_) | Action::Remove => {
@@ -227,6 +264,16 @@ impl Coordinator {
             Action::Wait(_) | Action::Finish => {}
         }
         entry.has_tried |= entry.is_between_attempts();
+        if standing(entry) != before {
+            self.changed(id);
+        }
+        // Only the last bundle to be blocked finds a cycle. The others still wait for the next one on it.
+        cycle.iter().for_each(|name| self.waits.wake(&Awaited::Bundle(name.clone())));
+        let is_leaving = self.entries.get(id).is_some_and(|entry| entry.spec.is_leaving);
+        // One that is leaving reports whether the others have taken over its objects.
+        if let Some(awaited) = if is_leaving { Some(Awaited::Anything) } else { state.awaited() } {
+            self.waits.add(id, awaited);
+        }
         state
     }
 
@@ -241,7 +288,7 @@ impl Coordinator {
                 if let Some(claims) = claims {
                     // Once a goal: a chart that makes up names claims something new with every render.
                     progress.claims += u64::from(!std::mem::replace(&mut entry.has_claimed, true));
-                    Arc::make_mut(all_claims).extend(claims);
+                    claims.into_iter().for_each(|(release, objects)| all_claims.insert_mut(release, objects));
                 }
                 match (&entry.spec.intent, is_deployed) {
                     (Intent::Remove, _) => Phase::Rendered,
@@ -279,6 +326,7 @@ impl Coordinator {
             _ => return,
         };
         entry.has_tried |= entry.is_between_attempts();
+        self.changed(id);
     }
 
     pub(crate) fn observe(&mut self, id: &Id, goal: &str, objects: Objects) {
@@ -295,7 +343,11 @@ impl Coordinator {
 
     /// Says whether it is news.
     pub(crate) fn set_health(&mut self, id: &Id, goal: &str, health: Health) -> bool {
-        self.entry_mut(id, goal).is_some_and(|entry| entry.health.replace(health) != Some(health))
+        let is_news = self.entry_mut(id, goal).is_some_and(|entry| entry.health.replace(health) != Some(health));
+        if is_news {
+            self.changed(id);
+        }
+        is_news
     }
 
     pub(crate) fn has_failed(&self, id: &Id) -> bool {

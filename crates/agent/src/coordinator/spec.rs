@@ -47,7 +47,7 @@ pub(crate) enum Intent {
 }
 
 /// Bundles with the same source are siblings: one commit may move objects between them.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Source {
     /// The namespace of the Bundle on a hub.
     pub(crate) namespace: String,
@@ -92,6 +92,10 @@ impl Spec {
             corrects_drift,
             is_leaving: false,
         }
+    }
+
+    pub(super) fn part_of_digest(&self) -> Option<(&Source, &str)> {
+        (self.intent != Intent::Remove).then_some((&self.source, &self.revision))
     }
 
     pub(super) fn release(&self) -> Option<&ReleaseId> {

@@ -76,7 +76,7 @@ pub(crate) struct Planner {
     pub(crate) last: Manifest,
     pub(crate) facts: Facts,
     /// What the caller's other releases want.
-    pub(crate) claims: Arc<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>>,
+    pub(crate) claims: crate::Claims,
     pub(crate) postpone_deletes: bool,
     pub(crate) force: bool,
 }

@@ -111,7 +111,7 @@ fn each_dropped_object_meets_the_fate_that_its_live_state_calls_for() {
     release("other").mark(live_metadata(&mut planner, "c-taken"));
     live_metadata(&mut planner, "d-unmarked").discard("", "annotations");
     planner.claims =
-        std::sync::Arc::new([(release("heir"), [ObjectKey::new("", "ConfigMap", "ns", "e-promised")].into())].into());
+        crate::Claims::from_iter([(release("heir"), [ObjectKey::new("", "ConfigMap", "ns", "e-promised")].into())]);
     live_metadata(&mut planner, "f-owner").put(&["uid"], json!("owner"));
     planner.facts.claim_owners = Some(["owner".to_owned()].into());
 

@@ -1,7 +1,5 @@
 //! What may be deleted.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use release::{Action, Error, HoldReason, Selector};
 use sandbox::eventually;
@@ -24,11 +22,10 @@ async fn approve(rig: &Rig, kind: &str) -> Result<release::Report> {
 
 /// Tells both releases what each wants now, as one commit would.
 async fn announce(releases: [(&mut Rig, &[&str]); 2]) -> Result<()> {
-    let mut claims = std::collections::BTreeMap::new();
+    let mut claims = release::Claims::default();
     for (rig, documents) in &releases {
-        claims.insert(rig.id(), rig.open().await?.claims(&rig.render(documents).parse()?).await?);
+        claims.insert_mut(rig.id(), rig.open().await?.claims(&rig.render(documents).parse()?).await?);
     }
-    let claims = Arc::new(claims);
     releases.into_iter().for_each(|(rig, _)| rig.run.claims = claims.clone());
     Ok(())
 }

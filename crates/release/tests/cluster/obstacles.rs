@@ -70,9 +70,9 @@ async fn an_obstacle_stays_while_it_is_claimed_or_pruning_is_postponed() -> Resu
     rig.deploy(&[&ingress("old", &["a"])]).await?;
     let (uid, renamed) = (rig.uid("Ingress", "old").await?, ingress("new", &["a"]));
     let heir = ReleaseId { name: "heir".into(), ..rig.id() };
-    rig.run.claims = Arc::new([(heir, rig.open().await?.wanted())].into());
+    rig.run.claims = release::Claims::from_iter([(heir, rig.open().await?.wanted())]);
     rig.fails(&[&renamed]).await?;
-    (rig.run.claims, rig.run.postpone_deletes) = (Arc::default(), true);
+    (rig.run.claims, rig.run.postpone_deletes) = (Default::default(), true);
     rig.fails(&[&renamed]).await?;
     assert_eq!(rig.uid("Ingress", "old").await?, uid);
     rig.run.postpone_deletes = false;

@@ -162,7 +162,7 @@ fn what_was_learnt_of_an_old_goal_is_void() {
 #[test]
 fn an_absent_dependency_and_a_cycle_are_named() {
     let mut scene = Scene::new(Mode::Forever, &[("a", deploying("a", &["b"]))]);
-    let absent = Hold::NoDependency("bundle b is not deployed to this cluster".into());
+    let absent = Hold::NoDependency(Dependency { name: "b".into(), ..Default::default() }.into());
     assert_eq!(scene.render("a"), State::AwaitingDependency { hold: absent, retry_at: None });
     scene.declare("b", deploying("b", &["a"]));
     scene.render("b");
@@ -245,4 +245,22 @@ fn a_release_is_an_orphan_while_no_deployment_wants_it() {
     scene.coordinator.forget(&Id::new("a"));
     assert_eq!(scene.coordinator.orphans(|_| None), [(release("a"), "a".to_owned())].into());
     assert!(scene.coordinator.is_claimed(&object("kept")));
+}
+
+#[test]
+fn each_link_of_a_chain_wakes_only_the_next() {
+    let names = Vec::from_iter((0..100).map(|number| format!("b{number}")));
+    let mut scene = Scene::new(Mode::Forever, &[("b0", deploying("b0", &[]))]);
+    for pair in names.windows(2) {
+        scene.declare(&pair[1], deploying(&pair[1], &[&pair[0]]));
+        scene.render(&pair[1]);
+    }
+    scene.coordinator.take_woken();
+    for pair in names.windows(2) {
+        assert!(matches!(scene.advance(&pair[1]), State::AwaitingDependency { .. }));
+        scene.deploy(&pair[0], false);
+        scene.report(&pair[0], api::State::Ready);
+        let woken = scene.coordinator.take_woken();
+        assert!(woken.contains(&Id::new(&pair[1])) && woken.len() <= 2, "{woken:?}");
+    }
 }

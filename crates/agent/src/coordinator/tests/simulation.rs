@@ -6,6 +6,7 @@ use std::time::Duration;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{RngExt, SeedableRng};
+use tokio::time::Instant;
 
 use super::super::{Action, Claims, Commit, Coordinator, Failure, Id, Mode, Objects, Outcome, Phase, Spec, State};
 use super::{Scene, deploying, object, release, removing};
@@ -50,6 +51,8 @@ struct Simulation {
     /// Objects that were left to a bundle which has not taken them yet. If it never does, they stay behind.
     promised: BTreeSet<&'static str>,
     running: BTreeMap<&'static str, (Action, Claims)>,
+    /// The bundles that were told to wait and have not been woken, with their timers and what they knew of their objects.
+    asleep: BTreeMap<String, (Option<Instant>, bool)>,
     /// The chance that an action fails.
     faults: f64,
 }
@@ -66,6 +69,7 @@ impl Simulation {
             lasting,
             promised,
             running,
+            asleep: BTreeMap::new(),
             faults: 0.0,
         }
     }
@@ -112,7 +116,16 @@ impl Simulation {
             let are_taken = wanted.any(|object| self.cluster.get(object).is_some_and(|owner| *owner != name));
             let goal = self.scene.goal(name);
             self.scene.coordinator.observe(&Id::new(name), &goal, Objects { are_taken, ..Objects::default() });
+            self.scene.coordinator.take_woken().iter().for_each(|id| _ = self.asleep.remove(&id.name));
             let state = self.scene.advance(name);
+            let slept = self.asleep.remove(name).filter(|(until, _)| until.is_none_or(|it| self.scene.now < it));
+            match state.action() {
+                Action::Wait(until) => _ = self.asleep.insert(name.into(), (until, are_taken)),
+                _ => assert!(
+                    slept.is_none_or(|(_, were_taken)| were_taken != are_taken),
+                    "nothing woke {name}: {state:?}"
+                ),
+            }
             if let (State::Rendered(_), Some(bundle)) = (&state, &self.told[name].1) {
                 let is_ready = |need: &&str| self.scene.coordinator.entries[&Id::new(need)].health.is_some();
                 assert!(bundle.needs.iter().all(is_ready), "{name} goes before what it needs");

@@ -1,12 +1,12 @@
 //! One bundle of a run: its actions, and what the user is told of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use kubernetes::{Backoff, ObjectKey};
-use release::{Release, ReleaseId, Run};
+use kubernetes::Backoff;
+use release::{Claims, Release, ReleaseId, Run};
 use status::{BundleStatus, HeldObject};
 use tokio::sync::{OnceCell, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
@@ -27,7 +27,7 @@ pub(super) struct Shared<'a> {
     pub(super) waits: bool,
     pub(super) permits: Semaphore,
     /// With those of releases outside the run, which are read before the first removal.
-    pub(super) all_claims: OnceCell<Arc<BTreeMap<ReleaseId, BTreeSet<ObjectKey>>>>,
+    pub(super) all_claims: OnceCell<Claims>,
 }
 
 pub(in crate::repository) struct Job<'a> {
@@ -119,9 +119,19 @@ impl<'a> Job<'a> {
         matches!(self.state, State::Applied { .. } | State::Removed { .. } | State::Paused | State::Abandoned(_))
     }
 
-    pub(super) fn enter(&mut self, state: State) {
+    /// The bundle whose objects it waits for, which may be itself.
+    pub(super) fn awaited(&self) -> Option<&Id> {
+        match &self.state {
+            State::Starting => Some(&self.id),
+            State::AwaitingDependency { hold: Hold::Dependency { id, .. }, .. } => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Says whether the state is new.
+    pub(super) fn enter(&mut self, state: State) -> bool {
         if std::mem::replace(&mut self.state, state) == self.state {
-            return;
+            return false;
         }
         if !matches!(self.state, State::Rendered(_)) {
             self.decision = None;
@@ -133,6 +143,7 @@ impl<'a> Job<'a> {
             _ if self.is_at_rest() => self.journal.idle(),
             _ => {}
         }
+        true
     }
 
     pub(super) fn start<'s>(&mut self, action: Action, run: Run, shared: &'s Shared) -> LocalBoxFuture<'s, Done>
@@ -269,7 +280,7 @@ impl<'a> Job<'a> {
             // Without its operator, a dependent's finalizers might never be cleared.
             Hold::Dependent(id) => format!("bundle {} needs it, and is still there", id.name),
             Hold::DependencyRemoved(id) => format!("bundle {} has left the repository", id.name),
-            Hold::NoDependency(absence) => absence.clone(),
+            Hold::NoDependency(dependency) => coordinator::absence(dependency),
             Hold::Cycle(names) => return Some(Error::Cycle(names.clone())),
             Hold::Commit | Hold::Incomplete(_) | Hold::Unrendered(_) | Hold::Unapplied(_) => return None,
         }))

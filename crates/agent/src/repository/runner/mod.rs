@@ -1,12 +1,12 @@
 //! Drives a [`Coordinator`] until nothing is left to do, or the run's time is up.
 //!
-//! One loop asks for each idle bundle's action and starts it, then waits for an action to end, for a change to objects
+//! One loop asks for the action of each bundle that may have one, and starts it, then waits for an action to end, for a change to objects
 //! that something waits on, or for a retry to be due. An action that is under way at the deadline is cancelled and
 //! awaited, so that it frees its release's lock.
 
 mod job;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::{LocalBoxFuture, join_all};
 use futures::stream::FuturesUnordered;
@@ -21,7 +21,7 @@ use super::journal::Deadline;
 use super::survey::GOAL;
 use super::{DeployOptions, Outcome};
 use crate::Destination;
-use crate::coordinator::{Action, Coordinator, Hold, Id, State};
+use crate::coordinator::{Action, Coordinator, Id};
 
 /// How many bundles are rendered or applied at once.
 const CONCURRENCY: usize = 16;
@@ -51,39 +51,42 @@ impl<'a> Runner<'a> {
         let mut jobs: BTreeMap<_, _> = jobs.into_iter().map(|job| (job.id.clone(), job)).collect();
         let mut running = FuturesUnordered::<LocalBoxFuture<(Id, Done)>>::new();
         let (sender, mut updates) = mpsc::unbounded_channel::<HealthUpdate>();
+        let mut due: BTreeSet<_> = jobs.keys().cloned().collect();
+        let (mut unfinished, mut timers) = (due.clone(), BTreeSet::<(Instant, Id)>::new());
         loop {
             let is_stopped = shared.deadline.stop.is_cancelled();
-            let (mut timer, mut awaited, mut has_abandoned) = (None::<Instant>, Vec::new(), false);
-            for job in jobs.values_mut().filter(|job| !is_stopped && !job.is_busy_or_abandoned()) {
-                job.enter(coordinator.advance(&job.id, GOAL, Instant::now()));
-                match (job.state.action(), &job.state) {
-                    (Action::Finish, _) => has_abandoned = true,
-                    (Action::Wait(_), State::Starting) => awaited.push((job.id.clone(), job.id.clone())),
-                    (Action::Wait(_), State::AwaitingDependency { hold: Hold::Dependency { id, .. }, .. }) => {
-                        awaited.push((job.id.clone(), id.clone()));
-                    }
-                    (Action::Wait(until), _) => timer = timer.into_iter().chain(until).min(),
-                    (action, _) => {
-                        let (id, run) = (job.id.clone(), Run { claims: coordinator.claims(), ..shared.deadline.run() });
+            // Advancing one bundle may wake others, as when it is given up.
+            due.extend(coordinator.take_woken());
+            while let Some(id) = due.pop_first().filter(|_| !is_stopped) {
+                let Some(job) = jobs.get_mut(&id).filter(|job| !job.is_busy_or_abandoned()) else { continue };
+                // Only in some states can its objects be tracked for those that wait for it.
+                if job.enter(coordinator.advance(&id, GOAL, Instant::now())) {
+                    coordinator.changed(&id);
+                }
+                match job.state.action() {
+                    Action::Finish => {}
+                    Action::Wait(until) => timers.extend(until.map(|until| (until, id.clone()))),
+                    action => {
+                        let (id, run) = (id.clone(), Run { claims: coordinator.claims(), ..shared.deadline.run() });
                         running.push(job.start(action, run, &shared).map(|done| (id, done)).boxed_local());
                     }
                 }
+                let _ = if job.is_at_rest() { unfinished.remove(&id) } else { unfinished.insert(id.clone()) };
+                if let Some(awaited) = job.awaited().cloned() {
+                    let cause = jobs.get_mut(&awaited).and_then(|job| job.track(shared.destination, &sender));
+                    jobs.get(&id).into_iter().for_each(|job| job.tell_wait(&awaited, cause.as_deref()));
+                }
+                due.extend(coordinator.take_woken());
             }
-            for (waiter, id) in awaited {
-                let cause = jobs.get_mut(&id).and_then(|job| job.track(shared.destination, &sender));
-                jobs.get(&waiter).into_iter().for_each(|job| job.tell_wait(&id, cause.as_deref()));
-            }
-            // Others may have waited for a bundle that has just been given up.
-            if has_abandoned {
-                continue;
-            }
-            if running.is_empty() && (is_stopped || jobs.values().all(Job::is_at_rest)) {
+            if running.is_empty() && (is_stopped || unfinished.is_empty()) {
                 break;
             }
+            let timer = timers.first().map(|(until, _)| *until);
             tokio::select! {
                 Some((id, done)) = running.next() => {
                     let outcome = jobs.get_mut(&id).map(|job| job.finish(done));
                     outcome.into_iter().for_each(|outcome| coordinator.record(&id, GOAL, outcome, Instant::now()));
+                    due.insert(id);
                 }
                 Some(update) = updates.recv() => {
                     let (id, job) = (update.id.clone(), jobs.get_mut(&update.id));
@@ -91,8 +94,13 @@ impl<'a> Runner<'a> {
                     if jobs.get_mut(&id).is_some_and(Job::is_due_for_a_sweep) {
                         coordinator.invalidate(&id, GOAL);
                     }
+                    // Those that wait for it show the cause, which may be new even if its state is not.
+                    coordinator.changed(&id);
+                    due.insert(id);
                 }
-                () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+                () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {
+                    due.extend(timers.pop_first().map(|(_, id)| id));
+                }
                 () = shared.deadline.stop.cancelled(), if !is_stopped => {}
             }
         }
