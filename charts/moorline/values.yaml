@@ -5,7 +5,7 @@ role: hub
 image: ""
 imagePullSecrets: []
 
-# One leads, and the others stand by.
+# A hub's replicas share its work. Of an agent's, one leads and the others stand by.
 replicas: 1
 # text or json.
 logFormat: json

@@ -151,13 +151,23 @@ records! {
 impl Cluster {
     /// How far `lastSeen` may fall behind on a cluster that answers.
     pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(60);
+    /// The same while its condition `Connected` has the reason `HeartbeatInLease`.
+    pub const SELDOM_HEARTBEAT: SignedDuration = SignedDuration::from_secs(300);
     /// After this long without a heartbeat, either the cluster or the hub is away.
     pub const OFFLINE_AFTER: SignedDuration = SignedDuration::from_secs(180);
 
     /// Whether what its deployments report may be out of date. This holds even if no hub is left to say so.
     pub fn is_offline(&self, now: Timestamp) -> bool {
-        let is_silent = |seen: &Time| now.duration_since(seen.0) > Self::OFFLINE_AFTER;
+        let is_silent = |seen: &Time| now.duration_since(seen.0) > self.longest_silence();
         self.outage().is_some() || self.status.agent.last_seen.as_ref().is_some_and(is_silent)
+    }
+
+    /// For how long `lastSeen` vouches for it.
+    pub fn longest_silence(&self) -> SignedDuration {
+        match self.status.conditions.get(Condition::CONNECTED).map(Condition::reason) {
+            Some(crate::Reason::HeartbeatInLease) => Self::SELDOM_HEARTBEAT + Self::OFFLINE_AFTER,
+            _ => Self::OFFLINE_AFTER,
+        }
     }
 
     /// Its latest heartbeat.

@@ -57,6 +57,8 @@ reasons! {
     AwaitingPromotion, RolledBack, Frozen,
     // A bundle is on its way out.
     Removing, RemovalHeld, Held, Removed,
+    // A cluster answers, and its `lastSeen` is brought up to date only now and then.
+    HeartbeatInLease,
     // A cluster cannot be seen.
     ClusterOffline, ClusterUnreachable, WaitCheckIn, HubUnreachable,
     // A GitRepo or a HelmOp is being read, or cannot be.

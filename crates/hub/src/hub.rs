@@ -1,24 +1,26 @@
-//! What the hub's tasks share for as long as one term of leadership lasts.
+//! What the hub's tasks share for as long as its Leases are not in doubt.
 
 use std::collections::BTreeMap;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::Secret;
+use kubernetes::leader::{Grant, Grants, Layout, POOL, Slot, Work};
 use source::SecretData;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::id::{Id, Key, Kind, version};
 use crate::index::Index;
 use crate::ownership::Ownership;
 use crate::server::Server;
 
-use crate::{Error, Settings};
+use crate::{Error, Settings, clock};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     /// The index does not yet hold everything that the API server does.
     Starting,
+    /// It does its share of the work, but not the leader's.
     Standby,
     Leader,
 }
@@ -33,10 +35,12 @@ pub(crate) struct Hub {
     pub(crate) ownership: Ownership,
     pub(crate) work_is_due: Notify,
     pub(crate) status_is_stale: Notify,
-    /// Those that this hub serves, while it leads.
+    /// Those that this hub serves, in this replica's namespaces.
     pub(crate) notifiers: Mutex<BTreeMap<Key, Arc<api::Notifier>>>,
+    pub(crate) grants: watch::Sender<Grants>,
     index: Mutex<Index>,
     role: Mutex<Role>,
+    role_has_changed: Notify,
 }
 
 impl Hub {
@@ -45,7 +49,9 @@ impl Hub {
         Self {
             index: Mutex::new(Index::new(ownership.clone())),
             notifiers: Mutex::default(),
+            grants: watch::Sender::default(),
             role: Mutex::new(Role::Starting),
+            role_has_changed: Notify::new(),
             ownership,
             settings,
             config,
@@ -62,6 +68,12 @@ impl Hub {
 
     pub(crate) fn set_role(&self, role: Role) {
         *lock(&self.role) = role;
+        self.role_has_changed.notify_one();
+    }
+
+    /// None if the slot is another replica's.
+    pub(crate) fn grant(&self, slot: Slot) -> Option<Grant> {
+        self.grants.borrow().get(&slot).cloned()
     }
 
     /// Reads or changes the index, then wakes whoever that left work for.
@@ -101,6 +113,27 @@ impl Hub {
     pub(crate) async fn required_secret(&self, reader: &Id, field: &str, key: &Key) -> Result<Arc<SecretData>, Error> {
         let secret = self.secret(key, Some(reader)).await?;
         secret.ok_or_else(|| Error::Invalid(format!("{field} names the Secret {key}, which does not exist")))
+    }
+}
+
+impl Work for Hub {
+    fn layout(&self) -> Layout {
+        self.with(|index| index.layout())
+    }
+
+    fn serve(&self, grants: Grants) {
+        let slots = grants.keys().copied().collect();
+        let (namespaces, clusters) = (grants.range(..POOL).count(), grants.range(POOL..).count());
+        tracing::info!("serving {namespaces} of {POOL} slots of namespaces, and {clusters} of clusters");
+        // Under one lock, so that no reconcile has a grant before the index is ready for it.
+        self.with(|index| {
+            index.set_slots(&slots, clock::steady());
+            self.grants.send_replace(grants);
+        });
+    }
+
+    async fn changed(&self) {
+        self.role_has_changed.notified().await;
     }
 }
 

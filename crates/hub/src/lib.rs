@@ -3,7 +3,7 @@
 //! `watch` feeds an in-memory `index`. `plan` decides from it what should change and `status` what should be reported;
 //! both are synchronous and follow the rules in `model`. The `controllers` carry that out, with `sources` to fetch and
 //! scan, `content` to store files and values, and `registration` for agents that dial in. Nothing is kept that the
-//! cluster and the repositories cannot give again.
+//! cluster and the repositories cannot give again. Each replica does its `share` of all this.
 
 mod access;
 mod bootstrap;
@@ -27,6 +27,7 @@ mod queue;
 mod registration;
 mod server;
 mod settings;
+mod share;
 mod sources;
 mod status;
 #[cfg(test)]
@@ -35,7 +36,7 @@ mod watch;
 
 use std::sync::Arc;
 
-use kubernetes::leader::Elector;
+use kubernetes::leader::{Departure, Elector, Member};
 use kubernetes::{Client, Limits};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -76,43 +77,48 @@ pub async fn run(config: kube::Config, settings: Settings, stop: CancellationTok
     Ok(())
 }
 
-/// Stands by with a warm index, then leads until told to stop or no longer sure of the Lease.
+/// Reads the cluster, then does its share of the work until told to stop or no longer sure of a Lease.
 async fn serve_term(hub: &Arc<Hub>, elector: &mut Elector, stop: &CancellationToken) {
-    let mut watches = JoinSet::new();
-    let elected = async {
+    let (mut watches, mut member) = (JoinSet::new(), Member::of(elector));
+    let joined = async {
         watch::start(hub, &mut watches).await;
         hub.set_role(Role::Standby);
-        elector.acquire().await;
+        member.join().await;
     };
-    if stop.run_until_cancelled(elected).await.is_none() {
+    if stop.run_until_cancelled(joined).await.is_none() {
         return;
     }
 
-    tracing::info!("leading");
-    hub.with(|index| index.take_over(clock::steady()));
-    hub.set_role(Role::Leader);
-    let controllers = Arc::new(Controllers::new(hub.clone()));
-    let mut workers = JoinSet::new();
+    let (controllers, mut workers) = (Arc::new(Controllers::new(hub.clone())), JoinSet::new());
     controllers.spawn(&mut workers);
-    if hub.settings.cluster_api {
-        workers.spawn(providers::serve(hub.config.clone(), stop.clone()));
-    }
-    // It ends by itself, so that a message is not cut off between its delivery and the note of that.
-    let mut notifications = JoinSet::new();
-    notifications.spawn(notifications::run(hub.clone(), stop.clone()));
-    let wind_down = async {
+    workers.spawn(notifications::run(hub.clone()));
+    let lead = async {
+        elector.acquire().await;
+        tracing::info!("leading");
+        hub.with(|index| index.lead());
+        hub.set_role(Role::Leader);
+        controllers.spawn_leaders(&mut workers);
+        if hub.settings.cluster_api {
+            workers.spawn(providers::serve(hub.config.clone(), stop.clone()));
+        }
+        elector.hold().await;
+    };
+    let announce_stop = async {
         stop.cancelled().await;
         tracing::info!("stopping");
-        workers.shutdown().await;
-        tokio::join!(controllers.agents.stop(), notifications.join_next());
+        std::future::pending().await
     };
-    tokio::select! {
-        () = wind_down => elector.release().await,
-        () = elector.hold() => {
-            tracing::warn!("stepping down: the lease was not renewed in time");
-            notifications.abort_all();
-            workers.shutdown().await;
-            controllers.agents.abort();
-        }
+    let departure = tokio::select! {
+        biased;
+        departure = announce_stop => departure,
+        departure = member.share(&**hub, stop) => departure,
+        () = lead => Departure::Lapsed,
+    };
+    workers.abort_all();
+    controllers.agents.abort();
+    workers.shutdown().await;
+    match departure {
+        Departure::Left => elector.release().await,
+        Departure::Lapsed => tracing::warn!("stepping down: the lease was not renewed in time"),
     }
 }

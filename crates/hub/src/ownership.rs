@@ -4,6 +4,7 @@ use api::{ObjectMeta, StringMap, labels};
 use k8s_openapi::api::core::v1::Namespace;
 
 use crate::id::Key;
+use crate::kubeconfig::Route;
 
 /// The namespace in which a hub beside Fleet keeps a cluster's BundleDeployments.
 pub fn namespace_beside_fleet(namespace: &str, cluster: &str) -> String {
@@ -69,6 +70,16 @@ impl Ownership {
 
     pub(crate) fn registers_agents(&self) -> bool {
         *self != Self::BesideFleet
+    }
+
+    /// Whether it is for the hub to reach this cluster, and not for an agent to dial in.
+    pub(crate) fn reaches(&self, cluster: &api::Cluster) -> bool {
+        !self.registers_agents() || !Route::is_agent(cluster)
+    }
+
+    /// Replicas tell each other of a cluster through its status, so where they cannot write that, one does everything.
+    pub(crate) fn shares_work(&self) -> bool {
+        self.writes_clusters()
     }
 
     /// A retry that Fleet has queued under a Bundle's name stops at a `valuesHash` that is not its own. Without one, it

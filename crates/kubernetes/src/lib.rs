@@ -5,7 +5,7 @@
 //! - [`kubeconfig`] reads the way to a cluster as kubectl does.
 //! - [`Discovery`] says which kinds are served, and [`ObjectKey`] and [`ObjectRef`] name an object.
 //! - A [`watch::Watch`] follows a whole collection, and a [`cache::ObjectCache`] follows chosen objects of any kind.
-//! - [`leader`] elects one process among replicas.
+//! - [`leader`] elects one process among replicas, and shares work between them.
 //! - [`Backoff`] spaces out attempts at anything.
 
 mod backoff;

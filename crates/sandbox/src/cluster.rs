@@ -208,7 +208,17 @@ impl Sandbox {
 
     /// The audit log: every answered request but those of the control plane and of the sandbox's own helpers.
     pub async fn requests(&self) -> Result<Vec<Request>> {
-        read_audit_log(&self.dir().join(AUDIT_LOG), 0, None).await
+        self.requests_since(0).await
+    }
+
+    /// Marks this moment in the audit log.
+    pub fn audit_mark(&self) -> Result<u64> {
+        Ok(std::fs::metadata(self.dir().join(AUDIT_LOG))?.len())
+    }
+
+    /// As [`Self::requests`], since an [`audit_mark`](Self::audit_mark).
+    pub async fn requests_since(&self, mark: u64) -> Result<Vec<Request>> {
+        read_audit_log(&self.dir().join(AUDIT_LOG), mark, None).await
     }
 
     /// kubectl, aimed at this sandbox.

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use agent::Destination;
+use kubernetes::leader::Grant;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -61,24 +62,26 @@ impl Agents {
         lock(&self.0).get(cluster).map(|agent| agent.orphans.borrow().clone()).unwrap_or_default()
     }
 
-    /// Starts a cluster's agent in place of the one it has.
-    pub(super) async fn start(&self, cluster: &Key, setup: Setup, kubeconfig: String, config: agent::Config) {
+    /// Starts a cluster's agent in place of the one it has. It stops by itself when its grant is revoked.
+    pub(super) async fn start(
+        &self,
+        cluster: &Key,
+        grant: Grant,
+        setup: Setup,
+        kubeconfig: String,
+        config: agent::Config,
+    ) {
         self.remove(cluster).await;
-        let (orphans, destination, stop) =
-            (config.orphans.subscribe(), config.destination.clone(), CancellationToken::new());
-        let task = AbortOnDropHandle::new(tokio::spawn(agent::serve(config, stop.clone())));
+        let (orphans, destination) = (config.orphans.subscribe(), config.destination.clone());
+        let stop = grant.revoked.child_token();
+        let task = AbortOnDropHandle::new(tokio::spawn(serve(config, grant, stop.clone())));
         lock(&self.0).insert(cluster.clone(), Agent { setup, kubeconfig, destination, orphans, stop, task });
     }
 
     pub(super) async fn remove(&self, cluster: &Key) {
-        let agent = lock(&self.0).remove(cluster);
-        futures::future::join_all(agent.map(Agent::finish)).await;
-    }
-
-    /// Lets every agent free its releases.
-    pub(crate) async fn stop(&self) {
-        let agents = std::mem::take(&mut *lock(&self.0));
-        futures::future::join_all(agents.into_values().map(Agent::finish)).await;
+        let Some(agent) = lock(&self.0).remove(cluster) else { return };
+        agent.stop.cancel();
+        agent.task.await.ok();
     }
 
     /// Ends every agent at once, because another hub may be about to start its own.
@@ -87,9 +90,14 @@ impl Agents {
     }
 }
 
-impl Agent {
-    async fn finish(self) {
-        self.stop.cancel();
-        let _ = tokio::time::timeout(GRACE, self.task).await;
+/// No other replica serves the cluster before this has ended.
+async fn serve(config: agent::Config, _grant: Grant, stop: CancellationToken) {
+    let overdue = async {
+        stop.cancelled().await;
+        tokio::time::sleep(GRACE).await;
+    };
+    tokio::select! {
+        () = agent::serve(config, stop.clone()) => {}
+        () = overdue => {}
     }
 }

@@ -1,6 +1,7 @@
 //! The hub's controllers. Each asks the index what to do, fetches or writes, and tells the index what came of it.
 //!
-//! They run only while the hub leads, and share one [work queue](crate::queue).
+//! They have one [work queue](crate::queue). A reconcile runs only while its object is in this replica's
+//! [share](crate::share), and is cancelled when that goes to another.
 
 mod agents;
 mod bundle;
@@ -13,6 +14,7 @@ mod source;
 mod status;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
 use work::Owner;
@@ -37,16 +39,43 @@ impl Controllers {
     }
 
     pub(crate) fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
-        let [for_queue, for_registrar, for_remotes] = [self; 3].map(Arc::clone);
+        let [for_queue, for_remotes] = [self; 2].map(Arc::clone);
         tasks.spawn(queue::run(self.hub.clone(), move |id| for_queue.clone().reconcile(id)));
-        tasks.spawn(async move { for_registrar.registrar.watch().await });
         tasks.spawn(async move { for_remotes.remotes.expire().await });
         tasks.spawn(status::run(self.hub.clone()));
+    }
+
+    /// Starts what only the leader does.
+    pub(crate) fn spawn_leaders(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
+        let controllers = self.clone();
+        tasks.spawn(async move { controllers.registrar.watch().await });
         tasks.spawn(crate::content::collect(self.hub.clone()));
     }
 
     async fn reconcile(self: Arc<Self>, id: Id) -> Reconciled {
-        let Self { hub, agents, registrar, remotes } = &*self;
+        let Self { hub, agents, registrar, .. } = &*self;
+        match id.kind {
+            Kind::Cluster => cluster::reconcile(hub, agents, registrar, &id).await,
+            Kind::ClusterRegistration => registration::request::reconcile(hub, &id).await,
+            Kind::ClusterRegistrationToken => registration::token::reconcile(registrar, &id).await,
+            _ => {
+                let grant = hub.with(|index| {
+                    let grant = index.slot_of(&id).and_then(|slot| hub.grant(slot));
+                    if grant.is_none() && id.kind == Kind::Bundle {
+                        index.forget_plan(&id.key);
+                    }
+                    grant
+                });
+                let Some(grant) = grant else { return Ok(Requeue::OnChange) };
+                // One that is cut short runs again, to forget what it had got so far.
+                let reconciled = grant.revoked.run_until_cancelled(self.reconcile_granted(id)).await;
+                reconciled.unwrap_or(Ok(Requeue::After(Duration::ZERO)))
+            }
+        }
+    }
+
+    async fn reconcile_granted(&self, id: Id) -> Reconciled {
+        let Self { hub, remotes, .. } = self;
         match id.kind {
             Kind::GitRepo | Kind::HelmOp => source::reconcile(hub, remotes, &id).await,
             Kind::Bundle => {
@@ -54,9 +83,6 @@ impl Controllers {
                 Owner::new(&id.key.namespace, &source.key.name).scope(Box::pin(bundle::reconcile(hub, &id))).await
             }
             Kind::Namespace => deployments::reconcile_deliveries(hub, &id).await,
-            Kind::Cluster => cluster::reconcile(hub, agents, registrar, &id).await,
-            Kind::ClusterRegistration => registration::request::reconcile(hub, &id).await,
-            Kind::ClusterRegistrationToken => registration::token::reconcile(registrar, &id).await,
             Kind::Schedule => schedule::reconcile(hub, &id).await,
             _ => Ok(Requeue::OnChange),
         }

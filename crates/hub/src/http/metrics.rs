@@ -10,6 +10,8 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::{Metric, Registry};
 
+use kubernetes::leader::POOL;
+
 use crate::hub::Role;
 use crate::id::{Key, Kind};
 use crate::index::{Index, SourceObject, Timings};
@@ -27,13 +29,16 @@ struct Family {
 }
 
 impl Snapshot {
-    /// Only a leader reports on resources, and only on its shard's, so that sums over replicas are right.
+    /// A replica reports only on the resources of its shard and its namespaces, so that sums over replicas are right.
     pub(super) fn of(index: &Index, role: Role) -> Self {
         let mut snapshot = Self::default();
-        if role == Role::Leader {
-            sources(index, &mut snapshot);
-            bundles(index, &mut snapshot);
-            clusters(index, &mut snapshot);
+        sources(index, &mut snapshot);
+        bundles(index, &mut snapshot);
+        clusters(index, &mut snapshot);
+        for (what, slots) in [("namespace", 0..POOL), ("cluster", POOL..2 * POOL)] {
+            let count = ConstGauge::new(index.share.slots.range(slots).count() as i64);
+            let help = format!("How many of the {POOL} slots of {what}s this replica serves");
+            snapshot.add(format!("moorline_{what}_slots"), &help, Labels::new(), count);
         }
         let leads = ConstGauge::new(i64::from(role == Role::Leader));
         snapshot.add("moorline_leader".into(), "Whether this replica leads", Labels::new(), leads);
@@ -149,7 +154,7 @@ impl Series<'_> {
 }
 
 fn sources(index: &Index, snapshot: &mut Snapshot) {
-    for (id, entry) in index.sources.iter().filter(|(_, entry)| index.ownership.serves(entry.object.metadata())) {
+    for (id, entry) in index.sources.iter().filter(|(_, entry)| index.is_own(entry.object.metadata())) {
         let is_stalled = entry.object.status().conditions.get("Stalled").is_some_and(Condition::holds);
         let mut series = snapshot.series("source", &id.key, &[("kind", &format!("{:?}", id.kind))]);
         series.flag("moorline_source_failing", "it is refused, or cannot be fetched or scanned", is_stalled);
@@ -199,7 +204,7 @@ fn bundles(index: &Index, snapshot: &mut Snapshot) {
 
 fn clusters(index: &Index, snapshot: &mut Snapshot) {
     let word = |ready| if ready { "Ready" } else { "NotReady" };
-    for (key, entry) in index.clusters.iter().filter(|(_, entry)| index.ownership.serves(&entry.object.metadata)) {
+    for (key, entry) in index.clusters.iter().filter(|(_, entry)| index.is_own(&entry.object.metadata)) {
         let status = &entry.object.status;
         let mut series = snapshot.series("cluster", key, &[]);
         let state =
@@ -213,7 +218,7 @@ fn clusters(index: &Index, snapshot: &mut Snapshot) {
         series.gauge("desired_ready_helm_ops", "HelmOps that target this cluster", status.desired_ready_helm_ops);
         series.objects("resources_count", ["desiredready", "notready", "waitapplied"], &status.resource_counts);
     }
-    for (key, entry) in index.groups.iter().filter(|(_, entry)| index.ownership.serves(&entry.object.metadata)) {
+    for (key, entry) in index.groups.iter().filter(|(_, entry)| index.is_own(&entry.object.metadata)) {
         let totals = index.totals(&Kind::ClusterGroup.id(key));
         let mut series = snapshot.series("cluster_group", key, &[]);
         series.state(&["Ready", "NotReady"], word(entry.unready.is_empty()));
@@ -236,7 +241,10 @@ mod tests {
     #[test]
     fn metrics_have_fleets_names_and_a_help_line_each() {
         let (mut index, key) = (Index::default(), Key::new("ns", "app"));
-        let repo = parse(json!({ "metadata": {}, "spec": { "repo": "https://git.example/a", "branch": "\"" } }));
+        index.take_over(jiff::Timestamp::UNIX_EPOCH);
+        let repo = parse(
+            json!({ "metadata": { "namespace": "ns" }, "spec": { "repo": "https://git.example/a", "branch": "\"" } }),
+        );
         index.apply(&key, Input::read(Kind::GitRepo, Some(repo)).unwrap(), jiff::Timestamp::UNIX_EPOCH);
         let timings = &mut index.sources.get_mut(&Kind::GitRepo.id(&key)).unwrap().timings;
         timings.scans.record(std::time::Duration::from_millis(300), &Ok::<(), ()>(()));
@@ -253,6 +261,7 @@ mod tests {
             assert!(text.lines().any(|it| it == line), "{line} is not in:\n{text}");
         }
         assert_eq!(text.matches("# HELP ").count(), text.matches("# TYPE ").count());
-        assert_eq!(Snapshot::of(&index, Role::Standby).encode().lines().count(), 3);
+        index.set_slots(&Default::default(), jiff::Timestamp::UNIX_EPOCH);
+        assert!(!Snapshot::of(&index, Role::Standby).encode().contains("fleet_"));
     }
 }

@@ -159,7 +159,7 @@ impl Index {
         }
     }
 
-    fn wake_deliveries(&mut self) {
+    pub(super) fn wake_deliveries(&mut self) {
         self.due.extend(
             self.awaiting_delivery.keys().map(|deployment_namespace| Kind::Namespace.named("", deployment_namespace)),
         );

@@ -68,6 +68,8 @@ pub(crate) struct ScheduleEntry {
 #[derive(Clone)]
 pub(crate) struct Namespace {
     labels: StringMap,
+    /// The Cluster that it says it is for, which may be gone.
+    pub(super) cluster: Option<Key>,
     pub(crate) version: u64,
     pub(crate) terminating: bool,
 }
@@ -269,21 +271,22 @@ impl Index {
 
     pub(super) fn apply_namespace(&mut self, name: &Arc<str>, metadata: Option<&ObjectMeta>) {
         let old = self.namespaces.remove(name);
+        let note = |key| metadata.map_or("", |metadata| labels::annotation(metadata, key));
+        let stated =
+            Some(Key::new(note(labels::CLUSTER_NAMESPACE), note(labels::CLUSTER))).filter(|key| !key.name.is_empty());
         if let Some(metadata) = metadata {
             if &**name == "kube-system" {
                 self.hub_id = metadata.uid.clone().unwrap_or_default();
             }
             let (labels, terminating) =
                 (metadata.labels.clone().unwrap_or_default(), metadata.deletion_timestamp.is_some());
-            self.namespaces.insert(name.clone(), Namespace { labels, version: version(metadata), terminating });
+            let namespace = Namespace { labels, cluster: stated.clone(), version: version(metadata), terminating };
+            self.namespaces.insert(name.clone(), namespace);
         }
         let standing = |namespace: &Namespace| (namespace.labels.clone(), namespace.terminating);
         if old.as_ref().map(standing) == self.namespaces.get(name).map(standing) {
             return;
         }
-        let note = |key| metadata.map_or("", |metadata| labels::annotation(metadata, key));
-        let stated =
-            Some(Key::new(note(labels::CLUSTER_NAMESPACE), note(labels::CLUSTER))).filter(|key| !key.name.is_empty());
         match self.cluster_by_namespace.get(name).cloned().or(stated) {
             Some(cluster) => {
                 self.due.insert(Kind::Cluster.id(&cluster));
@@ -295,7 +298,7 @@ impl Index {
     }
 
     pub(crate) fn record_probe(&mut self, key: &Key, probe: Probe) {
-        if let Some(entry) = self.clusters.get_mut(key) {
+        if let Some(entry) = self.clusters.get_mut(key).filter(|entry| entry.probe.as_ref() != Some(&probe)) {
             entry.probe = Some(probe);
             self.stale.insert(Kind::Cluster.id(key));
         }

@@ -6,6 +6,7 @@
 
 mod bundles;
 mod clusters;
+mod handover;
 mod sources;
 mod store;
 mod timings;
@@ -30,13 +31,14 @@ use crate::clock::Offset;
 use crate::id::{Id, Key, Kind, within};
 use crate::model::policies::Rules;
 use crate::ownership::Ownership;
+use crate::share::Share;
 
 #[derive(Default)]
 pub(crate) struct Index {
     pub(crate) ownership: Ownership,
     /// This hub, as an [`api::Owner`] names it.
     pub(crate) hub_id: String,
-    pub(crate) leading_since: Timestamp,
+    pub(crate) share: Share,
     /// Every time in the index is steady time. This gives the time of day for one.
     pub(crate) clock: Offset,
     pub(crate) sources: BTreeMap<Id, SourceEntry>,
@@ -59,6 +61,8 @@ pub(crate) struct Index {
     /// For a source and another that shares a cluster with it: for which commit, and when, the other was last polled.
     pub(crate) neighbour_polls: HashMap<(Id, Id), (String, Timestamp)>,
     pub(crate) totals: HashMap<totals::Scope, Totals>,
+    /// How many deployments there are from the bundles of one namespace to the clusters of another.
+    crossings: HashMap<(Arc<str>, Arc<str>), i64>,
     pub(crate) store: Store,
     /// Objects to reconcile.
     pub(crate) due: BTreeSet<Id>,

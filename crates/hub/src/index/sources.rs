@@ -226,7 +226,7 @@ impl Progress {
 }
 
 impl SourceEntry {
-    fn new(object: SourceObject, now: Timestamp) -> Self {
+    pub(super) fn new(object: SourceObject, now: Timestamp) -> Self {
         let progress = Progress::recall(&object);
         let pushed = matches!(&object, SourceObject::Git(repo) if repo.status.last_webhook_time > progress.polled_at);
         let asked_at =
@@ -293,12 +293,6 @@ impl Index {
         if served {
             self.stale.insert(id.clone());
         }
-    }
-
-    /// Starts from what the last leader left in each status, not from what was there when this hub began to stand by.
-    pub(crate) fn take_over(&mut self, now: Timestamp) {
-        self.leading_since = now;
-        self.sources.values_mut().for_each(|entry| *entry = SourceEntry::new(entry.object.clone(), now));
     }
 
     /// Has a source look at its remote now, as a webhook would.

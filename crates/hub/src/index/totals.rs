@@ -77,6 +77,8 @@ pub(crate) struct Row {
     /// Its cluster's groups are read from here.
     view: Arc<bundle::Cluster>,
     bundle: Key,
+    /// It exists, and its label names a namespace other than its cluster's. Every replica sees that alike.
+    crosses_from: Option<Arc<str>>,
     partitions: Vec<usize>,
     unavailable: bool,
     lagging: bool,
@@ -244,6 +246,10 @@ impl Index {
     }
 
     fn count(&mut self, deployment: &Key, row: &Row, times: i64) {
+        if let Some(from) = &row.crosses_from {
+            *self.crossings.entry((from.clone(), row.cluster.namespace.clone())).or_default() += times;
+            self.crossings.retain(|_, count| *count > 0);
+        }
         for (scope, member) in row.scopes() {
             let totals = self.totals.entry(scope.clone()).or_default();
             totals.add(deployment, row, member, times);
@@ -275,6 +281,9 @@ impl Index {
             source: source.or_else(|| observed?.source.clone()),
             view: cluster.view.clone(),
             bundle: bundle.clone(),
+            crosses_from: observed
+                .map(|observed| observed.bundle.namespace.clone())
+                .filter(|from| !from.is_empty() && *from != cluster_key.namespace),
             partitions: deployment.want.as_ref().map(|want| want.partitions.clone()).unwrap_or_default(),
             unavailable: observed.is_some_and(|observed| !observed.is_blank()) && !available,
             lagging: !available || !deployment.is_current(),

@@ -1,7 +1,7 @@
 //! Runs a task of the `notify` crate for each Notifier, and hands it what the index knows of its namespace.
 //!
-//! Notifiers have a watch of their own, which starts when the hub leads. It therefore shows what the last leader had told, and
-//! a hub that may not read Notifiers still deploys.
+//! Notifiers have a watch of their own, which starts anew whenever this replica's namespaces change. It therefore shows what the
+//! last replica had told, and a hub that may not read Notifiers still deploys.
 
 mod view;
 
@@ -14,6 +14,7 @@ use futures::StreamExt;
 use kube::api::{Patch, PatchParams};
 use kube::core::{ApiResource, DynamicObject};
 use kubernetes::Doing;
+use kubernetes::leader::POOL;
 use kubernetes::watch::{Update, Watch};
 use notify::Input;
 use serde_json::json;
@@ -24,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::hub::{Hub, lock};
 use crate::id::{Key, Kind};
+use crate::share::slot_of_namespace;
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(10);
@@ -36,19 +38,39 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 /// By UID, since a Notifier that is made again has told nothing.
 type Inputs = HashMap<Option<String>, watch::Sender<Input>>;
 
+/// It never returns.
+pub(crate) async fn run(hub: Arc<Hub>) {
+    let (mut grants, of_namespaces) = (hub.grants.subscribe(), ..POOL);
+    loop {
+        // They are held until every message that is under way has been noted, or the next replica would repeat it.
+        let held: Vec<_> = grants.borrow().range(of_namespaces).map(|(slot, grant)| (*slot, grant.clone())).collect();
+        let stop = CancellationToken::new();
+        let changed = async {
+            let slots = || held.iter().map(|(slot, _)| slot);
+            grants.wait_for(|all| !all.range(of_namespaces).map(|(slot, _)| slot).eq(slots())).await.ok();
+            stop.cancel();
+        };
+        match held.is_empty() {
+            true => changed.await,
+            false => tokio::join!(changed, notify_until(&hub, &stop)).0,
+        }
+        lock(&hub.notifiers).clear();
+    }
+}
+
 /// Returns soon after `stop`.
-pub(crate) async fn run(hub: Arc<Hub>, stop: CancellationToken) {
+async fn notify_until(hub: &Arc<Hub>, stop: &CancellationToken) {
     let (mut inputs, mut workers) = (Inputs::new(), JoinSet::new());
     let feed = async {
         loop {
-            let busy = hand_out(&hub, &mut inputs, &mut workers, &stop).await;
+            let busy = hand_out(hub, &mut inputs, &mut workers, stop).await;
             while workers.try_join_next().is_some() {}
             sleep((busy * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST)).await;
         }
     };
     tokio::select! {
         () = feed => {}
-        () = follow(&hub) => {}
+        () = follow(hub) => {}
         () = stop.cancelled() => {}
     }
     let finished = async { while workers.join_next().await.is_some() {} };
@@ -63,6 +85,7 @@ async fn follow(hub: &Hub) {
     // One that cannot be read must not stop the others.
     let read = |object: DynamicObject| {
         let key = Key::of(&object.metadata);
+        hub.grant(slot_of_namespace(&key.namespace))?;
         let notifier = object.try_parse::<Notifier>().inspect_err(|_| tracing::error!("cannot read Notifier {key}"));
         Some((key, Arc::new(notifier.ok().filter(|it| hub.ownership.serves_notifier(&it.metadata))?)))
     };

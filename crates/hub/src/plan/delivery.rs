@@ -49,6 +49,7 @@ impl Index {
     pub(crate) fn plan_deliveries(&mut self, deployment_namespace: &str, now: Timestamp) -> Plan {
         let mut plan = Plan::default();
         let mut awaiting = self.awaiting_delivery.get(deployment_namespace).cloned().unwrap_or_default();
+        awaiting.retain(|key| self.observed(key).is_some_and(|it| self.share.has_namespace(&it.bundle.namespace)));
         awaiting.retain(|key| {
             // One that has never been applied has nothing to delete.
             let observed = self.deployments.get(key).and_then(|deployment| deployment.observed.as_deref());

@@ -111,6 +111,7 @@ impl Index {
         // A pause must not have to wait for git.
         let paused = spec.paused || self.source_of(key).is_some_and(|source| source.object.is_paused());
         let knowledge = self.knowledge(key, Some(definition));
+        let serving_since = self.share.namespace_since(&key.namespace).unwrap_or(now);
         let mut targets = Vec::new();
         for (cluster_key, outcome) in targeting.answers() {
             let (Some(outcome), Some(cluster)) = (outcome, self.clusters.get(cluster_key)) else { continue };
@@ -135,13 +136,13 @@ impl Index {
                 observed,
                 stop: Stop::of(paused, cluster, is_frozen, pin.as_ref()),
                 pin,
-                ready_since: observed.and_then(|observed| self.ready_since(observed)),
+                ready_since: observed.and_then(|observed| self.ready_since(observed, serving_since)),
                 partition: 0,
                 gated: false,
                 has_namespace: self.namespaces.get(&cluster.deployment_namespace).is_some_and(|it| !it.terminating),
                 earliest_deadline: definition
                     .rollback_after
-                    .map(|limit| after(cluster.contact_since.max(self.leading_since), limit)),
+                    .map(|limit| after(cluster.contact_since.max(serving_since), limit)),
             });
         }
         targets.sort_by_key(|target| (&target.cluster_key.name, &target.cluster_key.namespace));
@@ -174,11 +175,11 @@ impl Index {
         })
     }
 
-    /// Of a cluster that was ready before this hub led, the leader of that time knew better since when.
-    fn ready_since(&self, observed: &Observed) -> Option<Timestamp> {
+    /// Of a cluster that was ready before this replica had the bundle, the one of that time knew better since when.
+    fn ready_since(&self, observed: &Observed, serving_since: Timestamp) -> Option<Timestamp> {
         let seen = observed.available_since?;
-        let noted = observed.rollout.soak.as_ref().filter(|_| seen <= self.leading_since);
-        Some(noted.map_or(seen, |soak| self.clock.steady(soak.since).min(self.leading_since)))
+        let noted = observed.rollout.soak.as_ref().filter(|_| seen <= serving_since);
+        Some(noted.map_or(seen, |soak| self.clock.steady(soak.since).min(serving_since)))
     }
 }
 

@@ -60,7 +60,7 @@ pub(crate) async fn reconcile(
         .agent
         .last_seen
         .as_ref()
-        .map(|seen| (offset.steady(seen.0), Cluster::OFFLINE_AFTER.unsigned_abs()));
+        .map(|seen| (offset.steady(seen.0), cluster.longest_silence().unsigned_abs()));
     let heard = heartbeat.as_ref().map(|heartbeat| (heartbeat.at, heartbeat.lasts)).or(stated);
     let left = heard.map(|(at, lasts)| until(after(at, lasts), now));
     let contact = match (left.filter(|left| !left.is_zero()), &applied) {
@@ -71,7 +71,8 @@ pub(crate) async fn reconcile(
     };
     let (last_seen, orphans) = heartbeat.map(|heartbeat| (offset.time_of_day(heartbeat.at), heartbeat.orphans)).unzip();
     registrar.hub.with(|index| index.record_probe(&id.key, Probe { contact, last_seen, orphans }));
-    applied.map(|()| Requeue::After(left.filter(|left| !left.is_zero()).unwrap_or(LOOK_EVERY).min(LOOK_EVERY)))
+    // Each heartbeat has it reconciled, so one that is online needs a timer only for the end of the last.
+    applied.map(|()| Requeue::After(left.filter(|left| !left.is_zero()).unwrap_or(LOOK_EVERY)))
 }
 
 /// Takes every right from the agent of a Cluster that is gone, or that the hub now reaches itself.

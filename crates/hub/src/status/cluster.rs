@@ -1,55 +1,88 @@
 //! The status of a Cluster, a ClusterGroup and a Schedule.
 
 use api::{
-    AgentStatus, ClusterDisplay, ClusterGroupDisplay, ClusterGroupStatus, ClusterSpec, ClusterStatus, Condition,
-    Reason, ScheduleStatus, Time,
+    Cluster, ClusterDisplay, ClusterGroupDisplay, ClusterGroupStatus, ClusterSpec, ClusterStatus, Condition, Reason,
+    ScheduleStatus, Time,
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use status::{Diagnosis, encode_failure};
 
 use super::Update;
 use super::summary::{LISTED, Problem, RollUp, fraction, holds_unless, note};
 use crate::explain::join;
 use crate::id::{Id, Kind, within};
-use crate::index::{Contact, Index, Probe, WindowState};
+use crate::index::{ClusterEntry, Contact, Index, Probe, WindowState};
 
+/// With this many Clusters, `lastSeen` moves less often for those that have a heartbeat of their own.
+const LARGE_FLEET: usize = 100;
+
+/// One replica may be in contact with the cluster, and another have its bundles. Each leaves the other's part as it is.
 pub(super) fn update(index: &Index, id: &Id, now: Timestamp) -> Option<Update> {
     let entry = index.clusters.get(&id.key).filter(|entry| index.ownership.serves_cluster(&entry.object.metadata))?;
-    let (old, probe) = (&entry.object.status, entry.probe.as_ref()?);
-    let last_seen = last_seen(probe, old, now);
-    let problem = match &probe.contact {
-        Contact::Online => None,
+    let (cluster, has_bundles) = (&*entry.object, index.share.has_namespace(&id.key.namespace));
+    let mut status = cluster.status.clone();
+    if index.probes(&id.key, cluster) {
+        let is_seldom = !index.ownership.reaches(cluster) && index.clusters.len() >= LARGE_FLEET;
+        note_contact(&mut status, entry.probe.as_ref()?, is_seldom, now);
+    }
+    if has_bundles {
+        status = rolled_up(index, id, entry, status, now)?;
+    }
+    let update = Update::new(&cluster.metadata, &cluster.status, &status, &status.conditions)?;
+    Some(Update { ready: update.ready.filter(|_| has_bundles), ..update })
+}
+
+fn note_contact(status: &mut ClusterStatus, probe: &Probe, is_seldom: bool, now: Timestamp) {
+    let period = if is_seldom { Cluster::SELDOM_HEARTBEAT } else { Cluster::HEARTBEAT };
+    let last_seen = last_seen(probe, status, period, now);
+    let (reason, message) = match &probe.contact {
+        Contact::Online if is_seldom => (Reason::HeartbeatInLease, "lastSeen moves every five minutes".into()),
+        Contact::Online => Default::default(),
         Contact::Awaited => {
-            Some(Problem::new(Reason::WaitCheckIn, "not reachable: set kubeConfigSecret, or run `moorline join` there"))
+            (Reason::WaitCheckIn, "not reachable: set kubeConfigSecret, or run `moorline join` there".into())
         }
-        Contact::Refused(cause) => Some(Problem::new(Reason::Refused, format!("not served: {cause}"))),
+        Contact::Refused(cause) => (Reason::Refused, format!("not served: {cause}")),
         Contact::Offline(cause) => {
             let seen = last_seen.map_or("never seen".into(), |time| format!("last seen {time}"));
-            Some(Problem::new(Reason::Offline, format!("offline, {seen}: {cause}")))
+            (Reason::Offline, format!("offline, {seen}: {cause}"))
         }
     };
-    let roll_up = RollUp::of(index, id);
-    let mut conditions = old.conditions.clone();
-    let state = roll_up.conclude(&mut conditions, problem.as_ref(), now);
-    holds_unless(&mut conditions, Condition::CONNECTED, problem.as_ref(), now);
+    status.agent.last_seen = last_seen.map(Time);
+    let conditions = &mut status.conditions;
+    conditions.set(Condition::CONNECTED, probe.contact == Contact::Online, reason.as_str(), &message, now);
     let outage = match &probe.contact {
         Contact::Offline(cause) | Contact::Refused(cause) => Some(Diagnosis::offline(last_seen, cause)),
         Contact::Online | Contact::Awaited => None,
     };
-    encode_failure(&mut conditions, problem.as_ref().map(|it| &*it.message).zip(outage.as_ref()), now);
-    conditions.set("Processed", true, "", "", now);
-    note(&mut conditions, "Warning", Reason::Unsupported, &unsupported(&entry.object.spec), now);
+    encode_failure(conditions, outage.as_ref().map(|outage| (&*message, outage)), now);
     if let Some(orphans) = &probe.orphans {
         let each = orphans.iter().map(|it| format!("{it} runs here without a BundleDeployment and is left alone"));
-        note(&mut conditions, "Orphaned", Reason::Orphaned, &join(each), now);
+        note(conditions, "Orphaned", Reason::Orphaned, &join(each), now);
     }
+}
+
+/// None until somebody has said whether the cluster answers.
+fn rolled_up(
+    index: &Index,
+    id: &Id,
+    entry: &ClusterEntry,
+    old: ClusterStatus,
+    now: Timestamp,
+) -> Option<ClusterStatus> {
+    let ClusterStatus { mut conditions, agent, .. } = old;
+    let connected = conditions.get(Condition::CONNECTED)?;
+    let problem = (!connected.holds()).then(|| Problem::new(connected.reason(), &connected.message));
+    let roll_up = RollUp::of(index, id);
+    let state = roll_up.conclude(&mut conditions, problem.as_ref(), now);
+    conditions.set("Processed", true, "", "", now);
+    note(&mut conditions, "Warning", Reason::Unsupported, &unsupported(&entry.object.spec), now);
 
     let sources = |kind| roll_up.totals.members.iter().filter(move |(source, _)| source.kind == kind);
     let ready_sources = |kind| sources(kind).filter(|(_, member)| member.unready == 0).count() as i64;
-    let status = ClusterStatus {
+    Some(ClusterStatus {
         conditions,
         namespace: entry.deployment_namespace.to_string(),
-        agent: AgentStatus { last_seen: last_seen.map(Time), namespace: old.agent.namespace.clone() },
+        agent,
         summary: roll_up.summary(),
         resource_counts: roll_up.totals.counts,
         ready_git_repos: Some(ready_sources(Kind::GitRepo)),
@@ -62,18 +95,16 @@ pub(super) fn update(index: &Index, id: &Id, now: Timestamp) -> Option<Update> {
             ready_bundles: roll_up.ready_fraction(),
             state: problem.map_or(state, |problem| problem.reason.to_string()),
         },
-    };
-    Update::new(&entry.object.metadata, old, &status, &status.conditions)
+    })
 }
 
-/// Exact for a cluster that has stopped answering. Otherwise it moves once a heartbeat.
-fn last_seen(probe: &Probe, old: &ClusterStatus, now: Timestamp) -> Option<Timestamp> {
+/// Exact for a cluster that has stopped answering. Otherwise it moves once a `period`.
+fn last_seen(probe: &Probe, old: &ClusterStatus, period: SignedDuration, now: Timestamp) -> Option<Timestamp> {
     // Either is in the future once the clock has been set back.
     let shown = |time: Timestamp| Timestamp::from_second(time.min(now).as_second()).ok();
     let stored = old.agent.last_seen.as_ref().and_then(|time| shown(time.0));
     let probed = probe.last_seen.filter(|time| *time <= now).and_then(shown);
-    let is_recent =
-        stored.zip(probed).is_some_and(|(stored, probed)| probed.duration_since(stored) < api::Cluster::HEARTBEAT);
+    let is_recent = stored.zip(probed).is_some_and(|(stored, probed)| probed.duration_since(stored) < period);
     let stays_online =
         probe.contact == Contact::Online && old.conditions.get(Condition::CONNECTED).is_some_and(Condition::holds);
     if is_recent && stays_online { stored } else { stored.max(probed) }

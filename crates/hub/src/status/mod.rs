@@ -37,9 +37,10 @@ impl Update {
 /// The status that an object should have, if it has another and this hub is the one to say so.
 pub(crate) fn update(index: &Index, id: &Id, now: Timestamp) -> Option<Update> {
     let update = match id.kind {
+        Kind::Cluster => cluster::update(index, id, now),
+        _ if !index.share.has_namespace(&id.key.namespace) => None,
         Kind::GitRepo | Kind::HelmOp => source::update(index, id, now),
         Kind::Bundle => bundle::update(index, id, now),
-        Kind::Cluster => cluster::update(index, id, now),
         Kind::ClusterGroup => cluster::update_group(index, id, now),
         Kind::Schedule => cluster::update_schedule(index, id, now),
         _ => None,

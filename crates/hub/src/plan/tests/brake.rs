@@ -50,7 +50,12 @@ impl Fleet {
     }
 
     fn restart(&mut self) {
+        // The controller reads these from the Bundles again.
+        let last = Vec::from_iter(self.index.bundles.iter().map(|(key, it)| (key.clone(), it.last_definition.clone())));
         self.index.take_over(self.now);
+        for (key, definition) in last {
+            self.index.bundles.get_mut(&key).unwrap().last_definition = definition;
+        }
         self.index.recent_removals.clear();
     }
 

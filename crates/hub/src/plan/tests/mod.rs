@@ -2,6 +2,7 @@
 
 mod brake;
 mod delivery;
+mod replicas;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +50,7 @@ impl Fleet {
             now: Timestamp::UNIX_EPOCH,
             labels,
         };
+        fleet.index.take_over(fleet.now);
         fleet.put(Kind::ClusterGroup, "default", json!({ "spec": { "selector": {} } }));
         fleet.put(Kind::GitRepo, "repo", json!({ "metadata": { "labels": fleet.labels } }));
         for name in (0..clusters).map(|number| format!("c{number}")) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use sandbox::{Call, Fault, GitRepo, Proxy, Sandbox, eventually};
 use serde_json::json;
 
-use super::{DEPLOYMENT, GIT_REPO, HOME, LOCAL, World, config_map, shows, start_hub, write_chart};
+use super::{DEPLOYMENT, GIT_REPO, HOME, LOCAL, SYSTEM, World, config_map, shows, start_hub, write_chart};
 
 #[tokio::test]
 async fn no_write_that_fails_or_is_the_leaders_last_loses_anything() -> Result<()> {
@@ -91,8 +91,10 @@ async fn kill_after_each_write(world: &World, proxy: &Proxy, deaths: &mut usize)
         anyhow::Ok(writes.iter().filter(|write| !["leases", "events"].contains(&&*write.resource)).count())
     };
     loop {
-        // Its successor need not wait until the Lease runs out.
-        world.sandbox.delete("Lease", "cattle-fleet-system", "moorline-hub").await.ok();
+        // Its successor need not wait until the Leases run out.
+        for lease in world.sandbox.list("Lease", SYSTEM).await? {
+            world.sandbox.delete("Lease", SYSTEM, lease["metadata"]["name"].as_str().unwrap_or_default()).await.ok();
+        }
         let (before, (doomed, mut second_write)) = (written().await?, tokio::sync::mpsc::unbounded_channel());
         let (mut has_written, spares_status) = (false, *deaths % 2 == 1);
         proxy.decide(move |call| {

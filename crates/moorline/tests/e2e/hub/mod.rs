@@ -10,6 +10,7 @@ mod isolation;
 mod mistakes;
 mod operations;
 mod owners;
+pub(crate) mod replicas;
 mod requests;
 mod schemas;
 mod sources;
@@ -19,11 +20,13 @@ mod tenancy;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use sandbox::{GitRepo, Sandbox, Server, User, eventually};
 use serde_json::{Value, json};
 
 use crate::support::{Moorline, Outcome, Running};
 
+const SYSTEM: &str = "cattle-fleet-system";
 pub(crate) const LOCAL: &str = "fleet-local";
 /// The local cluster's namespace on the hub.
 const HOME: &str = "cluster-fleet-local-local-1a3d67d0a899";
@@ -152,6 +155,17 @@ pub(crate) async fn logs(hub: &Running, text: &str) -> Result<()> {
         hub.log().contains(text).then_some(()).context(hub.log_tail())
     })
     .await
+}
+
+/// Stops a hub as Kubernetes would.
+pub(crate) async fn terminate(hub: &Running) -> Result<()> {
+    kill_process(Pid::from_raw(hub.id().try_into()?).context("no process")?, Signal::TERM)?;
+    logs(hub, "stopped").await
+}
+
+async fn get(hub: &Running, path: &str) -> Result<String> {
+    let request = reqwest::Client::builder().no_proxy().build()?.get(format!("{}{path}", address(hub)?));
+    Ok(request.send().await?.error_for_status()?.text().await?)
 }
 
 /// The address that a hub says it listens on.

@@ -1,17 +1,11 @@
 //! Leaders and standbys, shutdown, shards, logs and metrics.
 
-use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use anyhow::{Result, ensure};
 use sandbox::{ChartRepo, eventually};
 use serde_json::{Value, json};
 
-use super::{BUNDLE, GIT_REPO, LOCAL, World, address, config_map, logs, shows, start_hub};
-use crate::support::{Moorline, Running};
-
-async fn get(hub: &Running, path: &str) -> Result<String> {
-    let request = reqwest::Client::builder().no_proxy().build()?.get(format!("{}{path}", address(hub)?));
-    Ok(request.send().await?.error_for_status()?.text().await?)
-}
+use super::{BUNDLE, GIT_REPO, LOCAL, World, config_map, get, logs, shows, start_hub, terminate};
+use crate::support::Moorline;
 
 #[tokio::test]
 async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
@@ -25,20 +19,17 @@ async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
     world.ready_at(LOCAL, "app", &commit).await?;
     publish("1.1.0")?;
 
+    let metrics = get(&world.hub, "/metrics").await?;
+    for line in [
+        "fleet_cluster_group_bundle_ready{name=\"default\",namespace=\"fleet-local\"} 1\n",
+        "fleet_gitjob_duration_seconds_count{name=\"app\",namespace=\"fleet-local\"} 1\n",
+    ] {
+        ensure!(metrics.contains(line), "{metrics}");
+    }
     let second = world.sandbox.user("standby").await?;
     let standby = start_hub(second.kubeconfig(), &["--log-format", "json"], "standing by").await?;
     assert_eq!([get(&standby, "/healthz").await?, get(&standby, "/readyz").await?], ["ok\n", "standing by\n"]);
-    ensure!(get(&standby, "/metrics").await?.ends_with("moorline_leader 0\n"));
-    let metrics = get(&world.hub, "/metrics").await?;
-    ensure!(
-        metrics.contains("fleet_cluster_group_bundle_ready{name=\"default\",namespace=\"fleet-local\"} 1\n"),
-        "{metrics}"
-    );
-
-    ensure!(
-        metrics.contains("fleet_gitjob_duration_seconds_count{name=\"app\",namespace=\"fleet-local\"} 1\n"),
-        "{metrics}"
-    );
+    ensure!(get(&standby, "/metrics").await?.contains("\nmoorline_leader 0\n"));
 
     let leader = || async {
         anyhow::Ok(
@@ -46,8 +37,7 @@ async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
         )
     };
     let first_leader = leader().await?;
-    kill_process(Pid::from_raw(world.hub.id().try_into()?).context("no process")?, Signal::TERM)?;
-    logs(&world.hub, "stopped").await?;
+    terminate(&world.hub).await?;
     assert_ne!(leader().await?, first_leader, "the lease was not released");
     logs(&standby, "scanned").await?;
     world.polls(3).await?;

@@ -35,11 +35,14 @@ pub(super) async fn converge(fleet: &Fleet, history: &History, commit: &str) -> 
 pub(super) async fn settle(fleet: &Fleet, history: &History, commit: &str) -> Result<()> {
     eventually_within(HEALING, "the fleet has healed and writes have stopped", || async {
         is_healed(fleet, history, commit).await?;
-        let before = writes(fleet).await?;
+        let marks = fleet.clusters.iter().map(|it| it.sandbox.audit_mark()).collect::<Result<Vec<_>>>()?;
         tokio::time::sleep(QUIET).await;
-        for (before, after) in before.iter().zip(writes(fleet).await?) {
-            ensure!(after.len() == before.len(), "still writing: {:#?}", &after[before.len()..]);
+        for (cluster, mark) in fleet.clusters.iter().zip(marks) {
+            let mut writes = cluster.sandbox.requests_since(mark).await?;
+            writes.retain(|it| it.is_write() && !is_heartbeat(it));
+            ensure!(writes.is_empty(), "still writing: {writes:#?}");
         }
+        fleet.check_shares().await?;
         is_healed(fleet, history, commit).await
     })
     .await
@@ -63,17 +66,8 @@ pub(super) async fn identities(fleet: &Fleet) -> Result<BTreeMap<String, Value>>
     Ok(identities)
 }
 
-async fn writes(fleet: &Fleet) -> Result<Vec<Vec<Request>>> {
-    let is_heartbeat = |it: &Request| {
-        (it.resource == "leases" && it.namespace != "default")
-            || (it.resource == "clusters" && it.subresource == "status")
-    };
-    let mut writes = Vec::new();
-    for cluster in &fleet.clusters {
-        let requests = cluster.sandbox.requests().await?;
-        writes.push(requests.into_iter().filter(|it| it.is_write() && !is_heartbeat(it)).collect());
-    }
-    Ok(writes)
+fn is_heartbeat(it: &Request) -> bool {
+    (it.resource == "leases" && it.namespace != "default") || (it.resource == "clusters" && it.subresource == "status")
 }
 
 async fn is_healed(fleet: &Fleet, history: &History, commit: &str) -> Result<()> {

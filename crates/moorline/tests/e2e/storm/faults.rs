@@ -17,6 +17,7 @@ use crate::hub::{BUNDLE, CONTENT, DEPLOYMENT, LOCAL};
 #[derive(Clone, Copy, Debug)]
 enum Blow {
     Kill,
+    Roll,
     RestartApiServer,
     StopGit,
     /// For a while, this happens to half of the requests that take one route.
@@ -30,8 +31,9 @@ enum Blow {
 }
 
 /// With how often each comes.
-const BLOWS: [(Blow, u32); 14] = [
-    (Blow::Kill, 5),
+const BLOWS: [(Blow, u32); 15] = [
+    (Blow::Kill, 4),
+    (Blow::Roll, 3),
     (Blow::RestartApiServer, 3),
     (Blow::StopGit, 3),
     (Blow::Spoil(Fault::Fail(429)), 6),
@@ -61,6 +63,10 @@ pub(super) async fn strike(fleet: &mut Fleet, seed: u64) -> Result<Option<String
         Blow::Kill => {
             let replica = random.random_range(0..fleet.replicas.len());
             fleet.replace(replica).await.map(|()| format!("replica {replica}"))?
+        }
+        Blow::Roll => {
+            let replica = random.random_range(0..fleet.replicas.len());
+            fleet.roll(replica).await.map(|()| format!("replica {replica}"))?
         }
         Blow::RestartApiServer => fleet.clusters[cluster].sandbox.restart_api_server().await.map(|()| on_cluster)?,
         Blow::StopGit => {

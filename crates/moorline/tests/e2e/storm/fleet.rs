@@ -1,18 +1,18 @@
-//! What the storm hits: a hub with a standby, and three clusters.
+//! What the storm hits: a hub whose three replicas share the work, and three clusters.
 
 use anyhow::{Context, Result, ensure};
 use sandbox::{Ca, Fault, GitRepo, Proxy, Sandbox, Server};
 use serde_json::{Value, json};
 
 use super::history::DEFINITION;
-use crate::hub::{CRD, LOCAL, logs};
+use crate::hub::replicas::share_evenly;
+use crate::hub::{CRD, LOCAL, logs, terminate};
 use crate::support::{Moorline, Running};
 use crate::wedges::clock::Clock;
 
 const FLEET: &str = "fleet.cattle.io/v1alpha1";
 
 pub(super) struct Fleet {
-    /// The hub's two replicas.
     pub(super) replicas: Vec<Replica>,
     /// The first is the hub's own.
     pub(super) clusters: Vec<Cluster>,
@@ -41,7 +41,7 @@ impl Fleet {
     pub(super) async fn start() -> Result<Self> {
         let (hub, east, west) = tokio::try_join!(Sandbox::start(), Sandbox::start(), Sandbox::start())?;
         let (mut replicas, clock) = (Vec::new(), Clock::new()?);
-        for role in ["leading", "standing by"] {
+        for role in ["leading", "standing by", "standing by"] {
             let proxy = hub.proxy().await?;
             replicas.push(Replica { process: start_replica(&proxy, clock.as_ref(), role).await?, proxy });
         }
@@ -83,6 +83,20 @@ impl Fleet {
         replica.proxy.decide(|_| Fault::Pass);
         replica.process = start_replica(&replica.proxy, self.clock.as_ref(), " lead").await?;
         Ok(())
+    }
+
+    /// Has a replica hand its share over, as in a rolling update, and starts another.
+    pub(super) async fn roll(&mut self, number: usize) -> Result<()> {
+        self.check_processes()?;
+        let replica = &mut self.replicas[number];
+        terminate(&replica.process).await?;
+        replica.proxy.decide(|_| Fault::Pass);
+        replica.process = start_replica(&replica.proxy, self.clock.as_ref(), " lead").await?;
+        Ok(())
+    }
+
+    pub(super) async fn check_shares(&self) -> Result<()> {
+        share_evenly(self.replicas.iter().map(|replica| &replica.process)).await
     }
 
     /// Takes the hub's own cluster back to its last backup, and starts the replicas anew.

@@ -1,4 +1,4 @@
-//! A hub with a standby and three clusters take a stream of commits while things break at random.
+//! A hub with three replicas and three clusters take a stream of commits while things break at random.
 //!
 //! A seed fixes the commits and the faults, though not their timing. `cargo xtask storm` runs this at any length.
 
