@@ -15,6 +15,7 @@ use super::process::{Usage, apart};
 const OBJECTS: usize = 300;
 /// As many requests at once as moorline sends.
 const IN_FLIGHT: usize = 16;
+const MOST_OVER_FLOOR: f64 = 1.4;
 const TEMPLATE: &str = r#"{{- range $index := until 300 }}
 ---
 apiVersion: v1
@@ -121,8 +122,13 @@ async fn config_maps(runs: u16, binary: &Path) -> Result<Vec<Verdict>> {
         }
         floor.push(create_barely(&sandbox).await?);
     }
-    let verdicts = judge(&work, &samples);
-    println!("| The floor for the install | {:.0} | | | | | {OBJECTS} | |", Usage::median(&floor).wall_ms);
+    let (mut verdicts, floor) = (judge(&work, &samples), Usage::median(&floor).wall_ms);
+    println!("| The floor for the install | {floor:.0} | | | | | {OBJECTS} | |");
+    if let Some((verdict, install)) = verdicts.first_mut().zip(samples[0].first()) {
+        let ratio = Usage::median(&install.usage).wall_ms / floor;
+        let miss = format!("{}: {ratio:.1} times the floor's time, and not {MOST_OVER_FLOOR}", verdict.work);
+        verdict.missed.extend((ratio > MOST_OVER_FLOOR).then_some(miss));
+    }
     Ok(verdicts)
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: each benchmark prints its figures, and fails if they miss its targets.
 
 mod apply;
+mod build;
 mod fleet;
 mod preview;
 mod process;
@@ -25,6 +26,8 @@ pub(crate) struct Args {
 enum Benchmark {
     /// Install and upgrade charts beside Helm
     Apply(apply::Args),
+    /// Build a release from cold
+    Build,
     /// Run a hub and its agents at scale, beside a bare client and Fleet
     Fleet(fleet::Args),
     #[command(hide = true)]
@@ -41,20 +44,21 @@ enum Benchmark {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     // This program is the floor and the simulated agents. Unoptimised, it would flatter what is measured against them.
-    if cfg!(debug_assertions) && !matches!(args.benchmark, Benchmark::Measure { .. }) {
+    if cfg!(debug_assertions) && !matches!(args.benchmark, Benchmark::Measure { .. } | Benchmark::Build) {
         let mut cargo = crate::cargo::command();
         cargo.current_dir(std::env::current_dir()?).args(["run", "--release", "--package", "xtask", "--"]);
         ensure!(cargo.args(std::env::args_os().skip(1)).status()?.success(), "the benchmark failed");
         return Ok(());
     }
-    let binary = crate::cargo::given_or_release(args.binary.as_deref())?;
+    let binary = || crate::cargo::given_or_release(args.binary.as_deref());
     match args.benchmark {
-        Benchmark::Apply(args) => apply::run(&args, &binary),
-        Benchmark::Fleet(args) => fleet::run(args, binary),
-        Benchmark::Measure { arguments } => process::tell(&binary, &arguments),
-        Benchmark::Preview(args) => preview::run(args, &binary),
-        Benchmark::Render(args) => render::run(args, binary),
-        Benchmark::Secrets => secrets::run(&binary),
-        Benchmark::Status(args) => status::run(args, binary),
+        Benchmark::Apply(args) => apply::run(&args, &binary()?),
+        Benchmark::Build => build::run(),
+        Benchmark::Fleet(args) => fleet::run(args, binary()?),
+        Benchmark::Measure { arguments } => process::tell(&binary()?, &arguments),
+        Benchmark::Preview(args) => preview::run(args, &binary()?),
+        Benchmark::Render(args) => render::run(args, binary()?),
+        Benchmark::Secrets => secrets::run(&binary()?),
+        Benchmark::Status(args) => status::run(args, binary()?),
     }
 }

@@ -1,9 +1,12 @@
 //! What each cluster costs that the hub serves through a kubeconfig. All of them lead to one API server.
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::json;
+use kube::ResourceExt;
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
 
 use super::spent::resident_mib;
 use super::stage::{self, LOCAL, Stage, core, resource};
@@ -19,31 +22,77 @@ pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
     Ok(())
 }
 
-/// Each cluster runs one bundle of four objects, in a namespace of its own.
 async fn cost_of_each(program: &Path, size: usize) -> Result<f64> {
     let (stage, hub) = Stage::with_hub(program).await?;
     stage.settle().await;
     let idle = resident_mib(&[hub.id()])?;
 
-    let names = || (0..size).map(|number| format!("c{number}"));
-    let kubeconfig = std::fs::read_to_string(stage.user.kubeconfig())?;
-    let secret = |name: String| core("Secret", LOCAL, &name, json!({ "stringData": { "value": kubeconfig } }));
-    let cluster = |name: String| resource("Cluster", LOCAL, &name, json!({ "spec": { "kubeConfigSecret": name } }));
-    stage.create_all(names().map(secret).chain(names().map(cluster))).await?;
-    let file = |(number, mut object): (usize, serde_json::Value)| {
-        object["metadata"] = json!({ "name": "app" });
-        json!({ "name": format!("{number}.yaml"), "content": object.to_string() })
-    };
-    let spec = json!({
-        "resources": Vec::from_iter(stage::objects("app", "first").into_iter().enumerate().map(file)),
-        "targets": Vec::from_iter(names().map(|name| json!({ "clusterName": name, "defaultNamespace": name }))),
-    });
-    stage.create(&resource("Bundle", LOCAL, "app", json!({ "spec": spec }))).await?;
-    stage.bundles_are_ready(1, size).await?;
-    stage.settle().await;
-
+    deploy(&stage, size).await?;
     let serving = resident_mib(&[hub.id()])?;
     let each = (serving - idle) / size as f64;
     println!("| {size} | {idle:.1} | {serving:.1} | {each:.2} |");
     Ok(each)
+}
+
+/// Each cluster gets one bundle of four objects, in a namespace of its own.
+async fn deploy(stage: &Stage, size: usize) -> Result<()> {
+    let kubeconfig = std::fs::read_to_string(stage.user.kubeconfig())?;
+    let secret = |name: String| core("Secret", LOCAL, &name, json!({ "stringData": { "value": kubeconfig } }));
+    let cluster = |name: String| resource("Cluster", LOCAL, &name, json!({ "spec": { "kubeConfigSecret": name } }));
+    stage.create_all(names(size).map(secret).chain(names(size).map(cluster))).await?;
+    stage.create(&bundle(size, "first")).await?;
+    stage.bundles_are_ready(1, size).await?;
+    stage.settle().await;
+    Ok(())
+}
+
+fn names(size: usize) -> impl Iterator<Item = String> {
+    (0..size).map(|number| format!("c{number}"))
+}
+
+fn bundle(size: usize, value: &str) -> Value {
+    let file = |(number, mut object): (usize, Value)| {
+        object["metadata"] = json!({ "name": "app" });
+        json!({ "name": format!("{number}.yaml"), "content": object.to_string() })
+    };
+    let spec = json!({
+        "resources": Vec::from_iter(stage::objects("app", value).into_iter().enumerate().map(file)),
+        "targets": Vec::from_iter(names(size).map(|name| json!({ "clusterName": name, "defaultNamespace": name }))),
+        "correctDrift": { "enabled": true },
+    });
+    resource("Bundle", LOCAL, "app", json!({ "spec": spec }))
+}
+
+/// One replica beside three, of which the leader is then killed.
+pub(super) async fn run_replicas(bench: &mut Bench, size: usize) -> Result<()> {
+    let alone = {
+        let (stage, hub) = Stage::with_hub(&bench.moorline).await?;
+        deploy(&stage, size).await?;
+        resident_mib(&[hub.id()])?
+    };
+    let (stage, leader) = Stage::with_hub(&bench.moorline).await?;
+    let second = stage.start(&bench.moorline, "hub", "64 of clusters").await?;
+    let third = stage.start(&bench.moorline, "hub", "42 of clusters").await?;
+    deploy(&stage, size).await?;
+    let each = [&leader, &second, &third].map(|replica| resident_mib(&[replica.id()]));
+    let each = each.into_iter().collect::<Result<Vec<_>>>()?;
+
+    // A cluster counts as served once its drift is corrected.
+    let map = |name: String| core("ConfigMap", &name, "app", json!({ "data": { "value": "edited" } }));
+    let killed = Instant::now();
+    leader.kill();
+    for name in names(size) {
+        stage::patch(&stage.client, &map(name)).await?;
+    }
+    let is_restored = |it: &DynamicObject| it.name_any() == "app" && it.data["data"]["value"] == "first";
+    stage.until(&stage::kind_of(&map(String::new())), size, is_restored).await?;
+    let seconds = killed.elapsed().as_secs_f64();
+
+    println!(
+        "| Clusters | One replica, MiB | Three, MiB | Seconds from a kill until all are served |\n|--:|--:|--:|--:|"
+    );
+    println!("| {size} | {alone:.0} | {each:.0?} | {seconds:.1} |\n");
+    bench.at_most("The largest of three over one alone", each.into_iter().fold(0.0, f64::max) / alone, 0.5);
+    bench.at_most("Seconds until all are served", seconds, 20.0);
+    Ok(())
 }

@@ -1,18 +1,17 @@
-//! Bundles to many clusters whose agents are simulated, and then what one cluster's change of status costs.
+//! Bundles to many clusters whose agents are simulated, and then what a change of status and a small commit cost.
 
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Error, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
+use anyhow::{Result, ensure};
+use futures::TryStreamExt;
 use kube::core::{ApiResource, DynamicObject};
-use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, ResourceExt};
-use sandbox::eventually_within;
+use sandbox::{GitRepo, Server, eventually_within};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::rival::Rival;
+use super::simulated::{enrol, home, report_first, with_agents};
 use super::stage::{self, CONCURRENCY, LOCAL, Run, Stage, core, resource};
 use super::{Bench, tenth};
 
@@ -32,14 +31,15 @@ pub(super) struct Size {
 pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
     let (clusters, smaller) = (size.clusters, Size { clusters: tenth(size.clusters), ..size });
     Run::heading("Clusters");
-    let [small, small_changes] = moorline(&bench.moorline, smaller).await?;
-    let small_floor = floor(smaller).await?.print(smaller.clusters, "Floor");
-    let [ours, changes] = moorline(&bench.moorline, size).await?;
-    let floor = floor(size).await?.print(clusters, "Floor");
+    let [small, small_changes, _] = moorline(&bench.moorline, smaller).await?;
+    let [small_floor, _] = floors(smaller).await?;
+    let [ours, changes, commit] = moorline(&bench.moorline, size).await?;
+    let [floor, commit_floor] = floors(size).await?;
     let theirs = match &bench.fleet {
         Some(dir) => {
             let (stage, rival) = Rival::start(dir).await?;
-            Some(deploy(&stage, &rival.controllers, size).await?.print(clusters, "Fleet"))
+            enrol(&stage, clusters).await?;
+            Some(Deployed::start(&stage, &rival.controllers, size).await?.1.print(clusters, "Fleet"))
         }
         None => None,
     };
@@ -49,135 +49,109 @@ pub(super) async fn run(bench: &mut Bench, size: Size) -> Result<()> {
     bench.at_most("Peak MiB", ours.peak_mib, 300.0);
     bench.at_most("Memory over Fleet's", theirs.map(|theirs| ours.peak_mib / theirs.peak_mib), 0.1);
     bench.scales([(smaller.clusters, &small), (clusters, &ours)]);
+    let limit = 1.1 * clusters as f64 / smaller.clusters as f64;
+    bench.at_most("Growth of the hub's CPU time", ours.cpu_seconds / small.cpu_seconds, limit);
+    bench.at_most("Time of a commit to one bundle over the floor's", commit.seconds / commit_floor.seconds, 1.3);
+    let others =
+        commit.requests.iter().filter(|it| it.is_write() && it.resource == "bundledeployments" && it.name != "app0");
+    bench.at_most("Its writes to other bundles' deployments", others.count() as f64, 0.0);
     println!("- The floor's time grew {:.2} times", floor.seconds / small_floor.seconds);
     let growth = changes.cpu_seconds / small_changes.cpu_seconds;
     bench.at_most(&format!("CPU for a change of status at {clusters} over that at {}", smaller.clusters), growth, 2.0);
     Ok(())
 }
 
-async fn moorline(program: &Path, size: Size) -> Result<[Run; 2]> {
+async fn moorline(program: &Path, size: Size) -> Result<[Run; 3]> {
     let (stage, hub) = Stage::with_hub(program).await?;
-    let deployed = deploy(&stage, &[hub.id()], size).await?.print(size.clusters, "moorline");
+    enrol(&stage, size.clusters).await?;
+    let (deployed, first) = Deployed::start(&stage, &[hub.id()], size).await?;
+    let first = first.print(size.clusters, "moorline");
     stage.settle().await;
     let changed = stage.measure(&[hub.id()], change_status(&stage, size)).await?;
-    Ok([deployed, changed.print(size.clusters, &format!("moorline, {CHANGES} changes of status"))])
+    let changed = changed.print(size.clusters, &format!("moorline, {CHANGES} changes of status"));
+    let commit = deployed.change_one(&stage, &[hub.id()]).await?;
+    Ok([first, changed, commit.print(size.clusters, "moorline, a commit to one bundle")])
 }
 
-/// Enrols the clusters, then times every bundle becoming ready on them all.
-pub(super) async fn deploy(stage: &Stage, processes: &[u32], size: Size) -> Result<Run> {
-    enrol(stage, size.clusters).await?;
-    stage.settle().await;
-    let bundle = |number| {
-        let map = core("ConfigMap", "default", &format!("app{number}"), json!({ "data": { "value": "first" } }));
-        let spec = json!({
-            "resources": [{ "name": "map.yaml", "content": map.to_string() }],
-            "targets": [{ "clusterSelector": { "matchLabels": { "simulated": "true" } } }],
-        });
-        resource("Bundle", LOCAL, &format!("app{number}"), json!({ "spec": spec }))
-    };
-    let deploy = async {
-        let ready = stage.bundles_are_ready(size.bundles, size.clusters);
-        tokio::try_join!(stage.create_all((0..size.bundles).map(bundle)), ready).map(drop)
-    };
-    let answered = watch::Sender::new(0);
-    stage.measure(processes, with_agents(stage, &answered, deploy)).await
+/// A repository whose bundles are ready on every cluster.
+pub(super) struct Deployed {
+    repo: GitRepo,
+    size: Size,
+    _git: Server,
 }
 
-/// Creates every deployment, for the same agents to answer.
-async fn floor(size: Size) -> Result<Run> {
+impl Deployed {
+    /// Times every bundle becoming ready on all the clusters, which must be there.
+    pub(super) async fn start(stage: &Stage, processes: &[u32], size: Size) -> Result<(Self, Run)> {
+        let repo = GitRepo::new()?;
+        (0..size.bundles).try_for_each(|number| write_bundle(&repo, number, "first"))?;
+        let git = repo.commit("Add the bundles").and_then(|_| repo.serve())?;
+        let spec = json!({ "repo": git.url(), "targets": [{ "clusterSelector": { "matchLabels": { "simulated": "true" } } }] });
+        let git_repo = resource("GitRepo", LOCAL, "bench", json!({ "spec": spec }));
+        stage.settle().await;
+        let deploy = async {
+            tokio::try_join!(stage.create(&git_repo), stage.bundles_are_ready(size.bundles, size.clusters)).map(drop)
+        };
+        let run = stage.measure(processes, with_agents(stage, &watch::Sender::new(0), deploy)).await?;
+        Ok((Self { repo, size, _git: git }, run))
+    }
+
+    /// Times a commit to the first bundle, from its webhook until the GitRepo is ready at it.
+    async fn change_one(&self, stage: &Stage, processes: &[u32]) -> Result<Run> {
+        write_bundle(&self.repo, 0, "second")?;
+        let commit = self.repo.commit("Change one bundle")?;
+        let push = json!({ "webhookCommit": commit, "lastWebhookTime": format!("{:.0}", jiff::Timestamp::now()) });
+        let is_ready = |repo: &DynamicObject| {
+            repo.data["status"]["commit"] == commit && repo.data["status"]["readyClusters"] == self.size.clusters
+        };
+        let deploy = async {
+            stage::patch(&stage.client, &resource("GitRepo", LOCAL, "bench", json!({ "status": push }))).await?;
+            stage.until(&ApiResource::erase::<api::GitRepo>(&()), 1, is_ready).await
+        };
+        stage.measure(processes, with_agents(stage, &watch::Sender::new(0), deploy)).await
+    }
+}
+
+fn write_bundle(repo: &GitRepo, number: usize, value: &str) -> Result<()> {
+    let name = format!("app{number}");
+    repo.write(&format!("{name}/fleet.yaml"), format!("name: {name}\n"))?;
+    let map = core("ConfigMap", "default", &name, json!({ "data": { "value": value } }));
+    repo.write(&format!("{name}/map.yaml"), map.to_string())
+}
+
+/// For the first deployment, and for a commit to one bundle.
+async fn floors(size: Size) -> Result<[Run; 2]> {
     let stage = Stage::bare().await?;
     enrol(&stage, size.clusters).await?;
+    let first = floor(&stage, size, 0).await?.print(size.clusters, "Floor");
+    let commit = floor(&stage, Size { bundles: 1, ..size }, 1).await?;
+    Ok([first, commit.print(size.clusters, "Floor, a commit to one bundle")])
+}
+
+/// Gives every deployment a revision, for the same agents to answer. The first revision creates it.
+pub(super) async fn floor(stage: &Stage, size: Size, revision: usize) -> Result<Run> {
     let (client, answered) = (stage.user.client().await?, watch::Sender::new(0));
     let all = (0..size.bundles).flat_map(|bundle| (0..size.clusters).map(move |cluster| Ok((bundle, cluster))));
-    let create = async |(bundle, cluster): (usize, usize)| {
-        let (name, id) = (format!("app{bundle}"), format!("s-{bundle:061}:{bundle:064}"));
-        let labels = json!({
-            api::labels::BUNDLE_NAME: name, api::labels::BUNDLE_NAMESPACE: LOCAL, api::labels::MANAGED: "true",
-            api::labels::CLUSTER: format!("c{cluster}"), api::labels::CLUSTER_NAMESPACE: LOCAL,
-        });
-        let body =
-            json!({ "metadata": { "labels": labels }, "spec": { "deploymentID": id, "stagedDeploymentID": id } });
-        stage::create(&client, &resource("BundleDeployment", &home(cluster), &name, body)).await
+    let write = async |(bundle, cluster): (usize, usize)| {
+        let object = deployment(bundle, cluster, revision);
+        if revision == 0 { stage::create(&client, &object).await } else { stage::patch(&client, &object).await }
     };
     let deploy = async {
-        futures::stream::iter(all).try_for_each_concurrent(CONCURRENCY, create).await?;
+        futures::stream::iter(all).try_for_each_concurrent(CONCURRENCY, write).await?;
         answered.subscribe().wait_for(|count| *count >= size.bundles * size.clusters).await?;
         Ok(())
     };
-    stage.measure(&[], with_agents(&stage, &answered, deploy)).await
+    stage.measure(&[], with_agents(stage, &answered, deploy)).await
 }
 
-fn home(cluster: usize) -> String {
-    bundle::names::cluster_namespace(LOCAL, &format!("c{cluster}"))
-}
-
-/// Leaves each cluster as its registration would.
-async fn enrol(stage: &Stage, clusters: usize) -> Result<()> {
-    let enrol = async |number| {
-        let (name, home) = (format!("c{number}"), home(number));
-        let cluster = |body| resource("Cluster", LOCAL, &name, body);
-        // Without the second label, Fleet would also deploy its agent there.
-        let labels = json!({ "simulated": "true", "fleet.cattle.io/cluster-management": "bench" });
-        stage.create(&cluster(json!({ "metadata": { "labels": labels }, "spec": {} }))).await?;
-        // A hub makes this too, and would delete one that came before its Cluster.
-        let notes = json!({ api::labels::CLUSTER: name, api::labels::CLUSTER_NAMESPACE: LOCAL });
-        let made = stage.create(&core("Namespace", "", &home, json!({ "metadata": { "annotations": notes } }))).await;
-        let is_there = |error: &Error| matches!(error.downcast_ref(), Some(kube::Error::Api(it)) if it.code == 409);
-        made.or_else(|error| if is_there(&error) { Ok(()) } else { Err(error) })?;
-        stage::patch(&stage.client, &cluster(json!({ "status": { "namespace": home } }))).await
-    };
-    futures::stream::iter(0..clusters).map(Ok).try_for_each_concurrent(CONCURRENCY, enrol).await
-}
-
-/// Stamps each cluster as seen, evenly over this long, as its agent's heartbeat would have the hub do.
-pub(super) async fn check_in(stage: &Stage, clusters: usize, over: Duration) -> Result<()> {
-    let mut turns = tokio::time::interval(over.div_f64(clusters as f64));
-    for number in 0..clusters {
-        turns.tick().await;
-        let seen = json!({ "status": { "agent": { "lastSeen": format!("{:.0}", jiff::Timestamp::now()) } } });
-        stage::patch(&stage.client, &resource("Cluster", LOCAL, &format!("c{number}"), seen)).await?;
-    }
-    Ok(())
-}
-
-/// Reports every deployment as ready, for as long as `work` lasts.
-async fn with_agents(
-    stage: &Stage,
-    answered: &watch::Sender<usize>,
-    work: impl Future<Output = Result<()>>,
-) -> Result<()> {
-    let all = Api::<DynamicObject>::all_with(stage.client.clone(), &ApiResource::erase::<api::BundleDeployment>(&()));
-    let changes = watcher(all, watcher::Config::default()).default_backoff().applied_objects();
-    let orders = changes.filter_map(async |change| {
-        let deployment = change.ok()?;
-        let id = &deployment.data["spec"]["deploymentID"];
-        (deployment.data["status"]["appliedDeploymentID"] != *id)
-            .then(|| Ok(report(&deployment.namespace().unwrap_or_default(), &deployment.name_any(), id, true)))
+fn deployment(bundle: usize, cluster: usize, revision: usize) -> Value {
+    let (name, id) = (format!("app{bundle}"), format!("s-{bundle:061}:{revision:064}"));
+    let labels = json!({
+        api::labels::BUNDLE_NAME: name, api::labels::BUNDLE_NAMESPACE: LOCAL, api::labels::MANAGED: "true",
+        api::labels::CLUSTER: format!("c{cluster}"), api::labels::CLUSTER_NAMESPACE: LOCAL,
     });
-    let agents = orders.try_for_each_concurrent(CONCURRENCY, async |report| {
-        stage::patch(&stage.client, &report).await.map(|()| answered.send_modify(|count| *count += 1))
-    });
-    tokio::select! {
-        result = work => result,
-        result = agents => result,
-    }
-}
-
-fn report(home: &str, name: &str, id: &Value, ready: bool) -> Value {
-    let condition = |kind, holds| json!({ "type": kind, "status": if holds { "True" } else { "False" } });
-    let status = json!({
-        "appliedDeploymentID": id, "release": format!("default/{name}:1"), "ready": ready, "nonModified": true,
-        "conditions": [condition("Ready", ready), condition("Deployed", true), condition("Monitored", true)],
-        "resources": [{ "apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": name }],
-        "resourceCounts": { "desiredReady": 1, "ready": u8::from(ready), "notReady": u8::from(!ready) },
-    });
-    resource("BundleDeployment", home, name, json!({ "status": status }))
-}
-
-/// Reports on the first bundle of the first cluster, as its agent would.
-pub(super) async fn report_first(stage: &Stage, ready: bool) -> Result<()> {
-    let deployment = stage.sandbox.get("bundledeployments.fleet.cattle.io", &home(0), "app0").await?;
-    stage::patch(&stage.client, &report(&home(0), "app0", &deployment["spec"]["deploymentID"], ready)).await
+    let body = json!({ "metadata": { "labels": labels }, "spec": { "deploymentID": id, "stagedDeploymentID": id } });
+    resource("BundleDeployment", &home(cluster), &name, body)
 }
 
 /// Turns one deployment red and green again, each time until its Bundle says so.

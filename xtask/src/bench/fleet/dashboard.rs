@@ -12,7 +12,8 @@ use sandbox::{Process, Run, eventually_within};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::clusters::{self, Size};
+use super::clusters::{Deployed, Size};
+use super::simulated;
 use super::spent::peak_mib;
 use super::stage::{Stage, core};
 use super::{Bench, median};
@@ -25,12 +26,13 @@ const HOSTED_AT: &str = "https://moorline.example.com";
 
 pub(super) async fn run(bench: &mut Bench, size: Size, keep: bool) -> Result<()> {
     let (stage, hub) = Stage::with_hub(&bench.moorline).await?;
-    clusters::deploy(&stage, &[hub.id()], size).await?;
+    simulated::enrol(&stage, size.clusters).await?;
+    let _deployed = Deployed::start(&stage, &[hub.id()], size).await?;
     // The dashboard believes no report from a cluster that does not check in.
-    clusters::check_in(&stage, size.clusters, Duration::from_secs(1)).await?;
+    simulated::check_in(&stage, size.clusters, Duration::from_secs(1)).await?;
     let heartbeats = async {
         loop {
-            clusters::check_in(&stage, size.clusters, api::Cluster::HEARTBEAT.unsigned_abs()).await?;
+            simulated::check_in(&stage, size.clusters, api::Cluster::HEARTBEAT.unsigned_abs()).await?;
         }
     };
     tokio::select! {
@@ -102,7 +104,7 @@ async fn start(bench: &Bench, stage: &Stage, log: &str, arguments: &[&str]) -> R
 async fn change_status(stage: &Stage, pages: &mut [Page]) -> Result<(f64, f64)> {
     let (mut delays, mut sizes) = (Vec::new(), Vec::new());
     for ready in [false, true].into_iter().cycle().take(CHANGES) {
-        clusters::report_first(stage, ready).await?;
+        simulated::report_first(stage, ready).await?;
         let started = Instant::now();
         let bytes = try_join_all(pages.iter_mut().map(|page| page.follow_until(ready))).await?;
         sizes.extend(bytes.into_iter().map(|bytes| bytes as f64 / 1024.0));

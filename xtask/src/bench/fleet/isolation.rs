@@ -1,15 +1,11 @@
 //! One tenant's commits, while another's downloads trickle, its kustomizations explode and its charts hoard memory.
 
-use std::collections::HashMap;
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use sandbox::overload::{self, Files, Trickle};
 use sandbox::{GitRepo, Server, eventually};
 use serde_json::Value;
-use tokio::sync::oneshot;
 
-use super::spent::{peak_mib, resident_mib};
+use super::spent::{peak_mib, with_peak_of_descendants};
 use super::stage::Stage;
 use super::webhook::Pushed;
 use super::{Bench, median};
@@ -36,26 +32,8 @@ pub(super) async fn run(bench: &mut Bench, rounds: usize) -> Result<()> {
         quiet.push(pushed.push(&stage, &format!("quiet{number}")).await?);
     }
 
-    let ((stop, stopped), hub_id) = (oneshot::channel(), hub.id());
-    let children = tokio::task::spawn_blocking(move || peak_of_descendants(hub_id, stopped));
-    let (trickle, mut slow) = (Trickle::start()?, Vec::new());
-    for number in 0..4 {
-        slow.push(Noisy::start(&stage, &format!("trickle{number}"), 1, &trickle.bundle(), "").await?);
-    }
-    eventually("four downloads trickle", || async { (trickle.downloads() == 4).then_some(()).context("not yet") })
-        .await?;
-    let busy = [
-        Noisy::start(&stage, "bases", 8, &overload::doubling_bases(30, 1), "limit of 10000 bases").await?,
-        Noisy::start(&stage, "bomb", 1, &overload::alias_bomb(), "aliases expand").await?,
-        Noisy::start(&stage, "hungry", 4, &overload::hungry_chart(), "").await?,
-    ];
-    let mut disturbed = Vec::new();
-    for round in 0..rounds {
-        disturbed.extend(measure_round(&stage, &pushed, &busy, round).await?);
-    }
-    ensure!(trickle.downloads() == slow.len(), "the downloads did not last");
-    stop.send(()).ok();
-    let (own_mib, children_mib) = (peak_mib(&[hub_id])?, children.await?);
+    let (disturbed, children_mib) = with_peak_of_descendants(hub.id(), disturb(&stage, &pushed, rounds)).await?;
+    let own_mib = peak_mib(&[hub.id()])?;
 
     println!("| The other tenant | Commits | Median seconds | Slowest |\n|---|--:|--:|--:|");
     for (state, samples) in [("Quiet", &quiet), ("All four inputs", &disturbed)] {
@@ -66,6 +44,27 @@ pub(super) async fn run(bench: &mut Bench, rounds: usize) -> Result<()> {
     bench.at_most("Median time over the quiet one", median(disturbed) / median(quiet), 3.0);
     bench.at_most("Both peaks together, in MiB", own_mib + children_mib, 1024.0);
     Ok(())
+}
+
+/// Starts the other tenant, and times the first one's commits.
+async fn disturb(stage: &Stage, pushed: &Pushed, rounds: usize) -> Result<Vec<f64>> {
+    let (trickle, mut slow) = (Trickle::start()?, Vec::new());
+    for number in 0..4 {
+        slow.push(Noisy::start(stage, &format!("trickle{number}"), 1, &trickle.bundle(), "").await?);
+    }
+    eventually("four downloads trickle", || async { (trickle.downloads() == 4).then_some(()).context("not yet") })
+        .await?;
+    let busy = [
+        Noisy::start(stage, "bases", 8, &overload::doubling_bases(30, 1), "limit of 10000 bases").await?,
+        Noisy::start(stage, "bomb", 1, &overload::alias_bomb(), "aliases expand").await?,
+        Noisy::start(stage, "hungry", 4, &overload::hungry_chart(), "").await?,
+    ];
+    let mut disturbed = Vec::new();
+    for round in 0..rounds {
+        disturbed.extend(measure_round(stage, pushed, &busy, round).await?);
+    }
+    ensure!(trickle.downloads() == slow.len(), "the downloads did not last");
+    Ok(disturbed)
 }
 
 /// Changes every busy bundle, and times commits from when the hub has them all until it has rendered them all.
@@ -111,29 +110,4 @@ impl Noisy {
         let state = if self.refusal.is_empty() { "ready" } else { "errApplied" };
         status["summary"][state] == self.count && status["conditions"].to_string().contains(self.refusal)
     }
-}
-
-/// The most that a process's descendants had resident at once, sampled until told to stop.
-fn peak_of_descendants(process: u32, mut stop: oneshot::Receiver<()>) -> f64 {
-    let parent_of = |id: u32| {
-        let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-        Some((id, stat.rsplit(") ").next()?.split(' ').nth(1)?.parse().ok()?))
-    };
-    // Until a child has started its program, it shows the memory that it shares with its parent.
-    let program = |id: u32| std::fs::read_link(format!("/proc/{id}/exe")).ok();
-    let has_own_memory = |id: u32| program(id) != program(process);
-    let mut peak = 0.0;
-    while stop.try_recv() == Err(oneshot::error::TryRecvError::Empty) {
-        let ids = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let parents: HashMap<u32, u32> =
-            ids.filter_map(|it| parent_of(it.file_name().to_str()?.parse().ok()?)).collect();
-        let descends = |id| std::iter::successors(parents.get(id), |id| parents.get(id)).any(|id| *id == process);
-        let resident = parents
-            .keys()
-            .filter(|id| descends(*id) && has_own_memory(**id))
-            .filter_map(|id| resident_mib(&[*id]).ok());
-        peak = f64::max(peak, resident.sum());
-        std::thread::sleep(Duration::from_millis(50));
-    }
-    peak
 }

@@ -2,11 +2,15 @@
 
 mod agent;
 mod agentless;
+mod agents;
 mod bundles;
+mod chain;
 mod clusters;
 mod dashboard;
+mod flux;
 mod isolation;
 mod rival;
+mod simulated;
 mod spent;
 mod stage;
 mod webhook;
@@ -38,8 +42,24 @@ enum Case {
         #[arg(long, default_value_t = 500, value_parser = size())]
         size: usize,
     },
-    /// Bundles to clusters with simulated agents, then one cluster's status changing
+    /// Helm releases and kustomizations of four objects, beside Flux
+    Flux(flux::Args),
+    /// Bundles that each depend on the one before
+    Chain {
+        /// How many bundles
+        #[arg(long, default_value_t = 2000, value_parser = size())]
+        size: usize,
+    },
+    /// Bundles to clusters with simulated agents, then one cluster's status changing, then a commit to one bundle
     Clusters(clusters::Size),
+    /// Bundles to a very large fleet whose simulated agents are registered and send heartbeats, then five settled minutes
+    Agents(agents::Args),
+    /// The memory of three replicas that share agentless clusters, and how soon a killed one's are served again
+    Replicas {
+        /// How many clusters
+        #[arg(long, default_value_t = 300, value_parser = size())]
+        size: usize,
+    },
     /// How soon the dashboard shows that fleet and a change in it, and its memory with one viewer and with many
     Dashboard {
         #[command(flatten)]
@@ -85,6 +105,10 @@ pub(super) fn run(args: Args, moorline: PathBuf) -> Result<()> {
         match args.case {
             Case::Webhook { size } => webhook::run(&mut bench, size).await,
             Case::Bundles { size } => bundles::run(&mut bench, size).await,
+            Case::Flux(args) => flux::run(&mut bench, args).await,
+            Case::Chain { size } => chain::run(&mut bench, size).await,
+            Case::Agents(args) => agents::run(&mut bench, args).await,
+            Case::Replicas { size } => agentless::run_replicas(&mut bench, size).await,
             Case::Clusters(size) => clusters::run(&mut bench, size).await,
             Case::Dashboard { size, keep } => dashboard::run(&mut bench, size, keep).await,
             Case::Agent { size } => agent::run(&mut bench, size).await,

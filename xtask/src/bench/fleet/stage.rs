@@ -37,8 +37,8 @@ pub(super) struct Run {
     pub(super) cpu_seconds: f64,
     pub(super) peak_mib: f64,
     /// Of the API server and etcd.
-    server_cpu_seconds: f64,
-    requests: Vec<Request>,
+    pub(super) server_cpu_seconds: f64,
+    pub(super) requests: Vec<Request>,
 }
 
 impl Stage {
@@ -66,17 +66,22 @@ impl Stage {
 
     /// Starts `moorline hub` or `moorline agent`, and waits until it leads.
     pub(super) async fn lead(&self, moorline: &Path, role: &str) -> Result<Process> {
+        self.start(moorline, role, "leading").await
+    }
+
+    /// As [`Self::lead`], until it logs this.
+    pub(super) async fn start(&self, moorline: &Path, role: &str, until: &str) -> Result<Process> {
         let mut command = Command::new(moorline);
-        command.arg(role).env("KUBECONFIG", self.user.kubeconfig()).env("XDG_CACHE_HOME", self.sandbox.dir());
+        command.arg(role).env("KUBECONFIG", self.user.kubeconfig());
         command.env("PATH", Tools::get()?.search_path());
         // As in the chart's pods.
         command.env("MALLOC_ARENA_MAX", "1");
         command.envs((role == "agent").then_some(("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")));
-        let process = Process::spawn(command, &self.sandbox.dir().join(format!("{role}.log")))?;
-        eventually("it leads", || async {
-            process.log().contains("leading").then_some(()).context(process.log_tail())
-        })
-        .await?;
+        let name = sandbox::unique(role);
+        command.env("XDG_CACHE_HOME", self.sandbox.dir().join(&name));
+        let process = Process::spawn(command, &self.sandbox.dir().join(format!("{name}.log")))?;
+        let has_started = || async { process.log().contains(until).then_some(()).context(process.log_tail()) };
+        eventually("it has started", has_started).await?;
         Ok(process)
     }
 
@@ -91,18 +96,26 @@ impl Stage {
 
     /// Waits until this many Bundles are each ready on this many clusters.
     pub(super) async fn bundles_are_ready(&self, bundles: usize, clusters: usize) -> Result<()> {
-        let resource = ApiResource::erase::<api::Bundle>(&());
-        let all = Api::<DynamicObject>::namespaced_with(self.client.clone(), LOCAL, &resource);
+        let is_ready = |bundle: &DynamicObject| {
+            bundle.data["status"]["summary"]["ready"] == clusters && !bundle.name_any().starts_with("fleet-agent")
+        };
+        self.until(&ApiResource::erase::<api::Bundle>(&()), bundles, is_ready).await
+    }
+
+    /// Waits until this many objects of a kind have each been seen to meet a condition.
+    pub(super) async fn until(
+        &self,
+        kind: &ApiResource,
+        count: usize,
+        holds: impl Fn(&DynamicObject) -> bool,
+    ) -> Result<()> {
+        let all = Api::<DynamicObject>::all_with(self.client.clone(), kind);
         let mut changes = pin!(watcher(all, watcher::Config::default()).default_backoff().applied_objects());
-        let (mut ready, deadline) = (HashSet::new(), tokio::time::Instant::now() + GIVE_UP);
-        while ready.len() < bundles {
+        let (mut met, deadline) = (HashSet::new(), tokio::time::Instant::now() + GIVE_UP);
+        while met.len() < count {
             let change = tokio::time::timeout_at(deadline, changes.next()).await.ok().flatten();
-            let Ok(bundle) = change.with_context(|| format!("only {} bundles became ready", ready.len()))? else {
-                continue;
-            };
-            if bundle.data["status"]["summary"]["ready"] == clusters && !bundle.name_any().starts_with("fleet-agent") {
-                ready.insert(bundle.name_any());
-            }
+            let change = change.with_context(|| format!("only {} of {count} {} got there", met.len(), kind.plural))?;
+            met.extend(change.ok().filter(&holds).map(|object| (object.namespace(), object.name_any())));
         }
         Ok(())
     }
@@ -111,7 +124,7 @@ impl Stage {
     pub(super) async fn measure(&self, processes: &[u32], work: impl Future<Output = Result<()>>) -> Result<Run> {
         let tools = Tools::get()?;
         let servers = [children(&tools.path("kube-apiserver"))?, children(&tools.path("etcd"))?].concat();
-        let earlier = self.requests().await?.len();
+        let mark = self.sandbox.audit_mark()?;
         let (own, servers_own, started) = (cpu_seconds(processes)?, cpu_seconds(&servers)?, Instant::now());
         work.await?;
         Ok(Run {
@@ -119,7 +132,7 @@ impl Stage {
             cpu_seconds: cpu_seconds(processes)? - own,
             server_cpu_seconds: cpu_seconds(&servers)? - servers_own,
             peak_mib: peak_mib(processes)?,
-            requests: self.requests().await?.split_off(earlier),
+            requests: self.requests_since(mark).await?,
         })
     }
 
@@ -135,15 +148,13 @@ impl Stage {
     /// The writes from now on, other than heartbeats.
     pub(super) async fn writes_within(&self, period: Duration) -> Result<usize> {
         let is_heartbeat = |it: &Request| it.resource == "leases" || it.resource == "clusters";
-        let count =
-            async || anyhow::Ok(self.requests().await?.iter().filter(|it| it.is_write() && !is_heartbeat(it)).count());
-        let before = count().await?;
+        let mark = self.sandbox.audit_mark()?;
         tokio::time::sleep(period).await;
-        Ok(count().await? - before)
+        Ok(self.requests_since(mark).await?.iter().filter(|it| it.is_write() && !is_heartbeat(it)).count())
     }
 
-    async fn requests(&self) -> Result<Vec<Request>> {
-        Ok(self.sandbox.requests().await?.into_iter().filter(|request| request.user != "admin").collect())
+    async fn requests_since(&self, mark: u64) -> Result<Vec<Request>> {
+        Ok(self.sandbox.requests_since(mark).await?.into_iter().filter(|request| request.user != "admin").collect())
     }
 }
 
@@ -205,12 +216,15 @@ pub(super) async fn patch(client: &Client, object: &Value) -> Result<()> {
     Ok(client.request_text(request?).await.map(drop)?)
 }
 
+pub(super) fn kind_of(object: &Value) -> ApiResource {
+    let text = |field: &str| object[field].as_str().unwrap_or_default();
+    let (group, version) = text("apiVersion").split_once('/').unwrap_or(("", text("apiVersion")));
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("kind")))
+}
+
 fn collection(object: &Value) -> kube::core::Request {
-    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-    let (group, version) = text("/apiVersion").split_once('/').unwrap_or(("", text("/apiVersion")));
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
-    let namespace = Some(text("/metadata/namespace")).filter(|namespace| !namespace.is_empty());
-    kube::core::Request::new(DynamicObject::url_path(&kind, namespace))
+    let namespace = object["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty());
+    kube::core::Request::new(DynamicObject::url_path(&kind_of(object), namespace))
 }
 
 /// The four objects of one bundle. None starts a pod, so the simulated node is no part of the figures.
