@@ -138,12 +138,6 @@ impl Bundle {
         prepared.with_origin(self.origin.clone()).with_keys(|_| self.origin.keys.clone())
     }
 
-    /// Whether `dependsOn` names or selects `other`.
-    pub fn depends_on(&self, other: &Self) -> bool {
-        let labels = other.deployment_labels();
-        self.spec.depends_on.iter().any(|dependency| dependency.means(&other.name, &labels))
-    }
-
     /// The labels that the bundle's deployments have on every cluster.
     pub fn deployment_labels(&self) -> StringMap {
         let mut labels = self.labels.clone();

@@ -84,9 +84,14 @@ impl Hub {
             self.work_is_due.notify_one();
         }
         if !index.stale.is_empty() {
-            self.status_is_stale.notify_one();
+            self.status_is_stale.notify_waiters();
         }
         result
+    }
+
+    /// Takes some of the objects whose status may be out of date. The rest wake nobody.
+    pub(crate) fn take_stale(&self, is_wanted: impl FnMut(&Id) -> bool) -> Vec<Id> {
+        lock(&self.index).stale.extract_if(.., is_wanted).collect()
     }
 
     /// A Secret's data, fetched once for each version. `reader` is woken when it changes, appears or goes.

@@ -1,6 +1,6 @@
 //! A repository's bundles, resolved for one cluster.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use api::StringMap;
@@ -109,10 +109,16 @@ impl Members {
             }
         }
         let cycles = bundle::dependency_cycles(&bundles);
-        let releases: Vec<_> = members.sound.iter().map(|it| (it.name().to_owned(), it.desired.release_id())).collect();
-        for (member, (name, release)) in members.sound.iter_mut().zip(&releases) {
-            member.cycle = cycles.iter().find(|cycle| cycle.contains(name)).cloned();
-            member.rival = releases.iter().find(|(other, id)| id == release && other != name).map(|it| it.0.clone());
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        members
+            .sound
+            .iter()
+            .for_each(|it| users.entry(it.desired.release_id()).or_default().push(it.name().to_owned()));
+        for member in &mut members.sound {
+            let name = member.name().to_owned();
+            member.cycle = cycles.iter().find(|cycle| cycle.contains(&name)).cloned();
+            member.rival =
+                users.get(&member.desired.release_id()).into_iter().flatten().find(|it| **it != name).cloned();
         }
         members
     }

@@ -3,7 +3,8 @@
 //! # Flow
 //!
 //! It takes the objects that the index has marked stale, builds the status of each, and writes those that differ. Then
-//! it rests in proportion to that batch, so a busy fleet gets fewer, larger batches.
+//! it rests in proportion to that batch, so a busy fleet gets fewer, larger batches. Clusters have batches of their own,
+//! so that thousands of them do not keep a Bundle's or a GitRepo's status waiting.
 //!
 //! # Guarantees
 //!
@@ -36,15 +37,17 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(hub: Arc<Hub>) {
     let recorder = Mutex::default();
-    tokio::join!(write_batches(&hub, &recorder), events::publish(&hub, &recorder));
+    let [clusters, others] = [true, false].map(|of_clusters| write_batches(&hub, &recorder, of_clusters));
+    tokio::join!(clusters, others, events::publish(&hub, &recorder));
 }
 
-async fn write_batches(hub: &Hub, recorder: &Mutex<Recorder>) {
+async fn write_batches(hub: &Hub, recorder: &Mutex<Recorder>, of_clusters: bool) {
     let mut backoff = Backoff::default();
     loop {
-        let batch = hub.with(|index| std::mem::take(&mut index.stale));
+        let is_stale = hub.status_is_stale.notified();
+        let batch = hub.take_stale(|id| (id.kind == Kind::Cluster) == of_clusters);
         if batch.is_empty() {
-            hub.status_is_stale.notified().await;
+            is_stale.await;
             tokio::time::sleep(SHORTEST_REST).await;
             continue;
         }

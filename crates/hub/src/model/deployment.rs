@@ -111,6 +111,9 @@ pub(crate) struct Observed {
 /// Lets the deployments of one bundle share what is the same on every cluster.
 #[derive(Default)]
 pub(crate) struct Shared {
+    /// The bundle and the source that the last of them named.
+    origin: Option<(Key, Option<Id>)>,
+    ids: Vec<Weak<str>>,
     options: Vec<Weak<Options>>,
     objects: Vec<Weak<Vec<api::ObjectRef>>>,
     inputs: Vec<Weak<RevisionInputs>>,
@@ -119,7 +122,7 @@ pub(crate) struct Shared {
 /// Enough for the revisions of a history, in a few variants.
 const MOST_SHARED: usize = 32;
 
-fn share<T: PartialEq>(recent: &mut Vec<Weak<T>>, value: impl Into<Arc<T>>) -> Arc<T> {
+fn share<T: PartialEq + ?Sized>(recent: &mut Vec<Weak<T>>, value: impl Into<Arc<T>>) -> Arc<T> {
     let value = value.into();
     recent.iter().filter_map(Weak::upgrade).find(|known| *known == value).unwrap_or_else(|| {
         recent.insert(0, Arc::downgrade(&value));
@@ -150,7 +153,11 @@ impl Observed {
         let first = |time: fn(&Self) -> Option<Timestamp>| earlier.and_then(time).unwrap_or(now);
         let applied_since = (!status.applied_deployment_id.is_empty()).then(|| first(|it| it.applied_since));
         let annotation = |key| Some(labels::annotation(&metadata, key)).filter(|text| !text.is_empty());
-        let id: Arc<str> = spec.deployment_id.into();
+        let id = share(&mut shared.ids, spec.deployment_id);
+        let source = source_of(&metadata, &bundle.namespace);
+        let origin = (bundle, source);
+        shared.origin.take_if(|last| *last != origin);
+        let (bundle, source) = shared.origin.get_or_insert(origin).clone();
         let is_applied = *id == status.applied_deployment_id;
         let since = earlier.filter(|earlier| earlier.live.id == id).and_then(|earlier| earlier.available_since);
         let objects: Vec<_> = status.resources.into_iter().map(|DeployedObject { object, .. }| object).collect();
@@ -161,7 +168,7 @@ impl Observed {
         Self {
             version: version(&metadata),
             fingerprint,
-            source: source_of(&metadata, &bundle.namespace),
+            source,
             bundle,
             staged: if *id == spec.staged_deployment_id { id.clone() } else { spec.staged_deployment_id.into() },
             rollout,

@@ -127,7 +127,11 @@ impl Registrar {
 impl Cache {
     /// Takes an object's new form, or its deletion, and says what to reconcile.
     fn apply(&mut self, id: &Id, object: Option<DynamicObject>, seen: Seen, now: Timestamp) -> Vec<Id> {
-        let new = object.as_ref().map(|it| Entry { version: version(&it.metadata), owner: owner_of(&it.metadata) });
+        // All that was issued to one owner shares its name.
+        let shared = |owner: Id| self.issued.get_key_value(&owner).map_or(owner.clone(), |(known, _)| known.clone());
+        let new = object
+            .as_ref()
+            .map(|it| Entry { version: version(&it.metadata), owner: owner_of(&it.metadata).map(shared) });
         let old = match new.clone() {
             Some(new) => self.objects.insert(id.clone(), new),
             None => self.objects.remove(id),

@@ -35,6 +35,8 @@ pub(super) enum Trouble {
 #[derive(Default)]
 pub(super) struct Registry {
     objects: BTreeMap<ObjectRef, Entry>,
+    /// Has every object that is to be read, so that a feed need not look at all of its own for each.
+    unread: BTreeSet<ObjectRef>,
     feeds: BTreeMap<Route, RouteState>,
     unstarted: Vec<Route>,
     refused: BTreeMap<Route, Instant>,
@@ -138,6 +140,7 @@ impl Registry {
         for target in targets {
             if let Some(entry) = self.objects.get_mut(target) {
                 entry.wanted = self.clock;
+                self.unread.insert(target.clone());
                 self.feeds.get(&entry.route).inspect(|feed| feed.wake.notify_one());
             }
         }
@@ -188,10 +191,10 @@ impl Registry {
     }
 
     /// Those of a route's objects that are to be read, and the ticket for it.
-    pub(super) fn unread(&self, route: &Route) -> (BTreeSet<ObjectRef>, Ticket) {
-        let members = self.feeds.get(route).into_iter().flat_map(|feed| &feed.members);
-        let unread = members.filter(|target| self.objects.get(target).is_some_and(|entry| entry.read < entry.wanted));
-        (unread.cloned().collect(), self.clock)
+    pub(super) fn unread(&mut self, route: &Route) -> (BTreeSet<ObjectRef>, Ticket) {
+        self.unread.retain(|target| self.objects.get(target).is_some_and(|entry| entry.read < entry.wanted));
+        let is_member = |target: &&ObjectRef| self.objects.get(target).is_some_and(|entry| entry.route == *route);
+        (self.unread.iter().filter(is_member).cloned().collect(), self.clock)
     }
 
     /// Whether an event is about one of the route's objects, and not older than what a read has already shown.

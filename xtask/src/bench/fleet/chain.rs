@@ -12,6 +12,8 @@ use crate::bench::process::{Usage, apart};
 
 /// How much more than the work the cost may grow, for the noise of two single runs.
 const NOISE: f64 = 1.2;
+/// To find one release's records, the API server reads every Secret of its namespace. That is no cost of the chain.
+const IN_NAMESPACE: usize = 20;
 
 pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
     println!("| Bundles | | Seconds | CPU seconds | Peak MiB |\n|--:|---|--:|--:|--:|");
@@ -41,8 +43,10 @@ fn repository(size: usize) -> Result<GitRepo> {
     for number in 0..size {
         let name = format!("link{number}");
         let before = Vec::from_iter(number.checked_sub(1).map(|it| json!({ "name": format!("link{it}") })));
-        repo.write(&format!("{name}/fleet.yaml"), json!({ "name": name, "dependsOn": before }).to_string())?;
-        repo.write(&format!("{name}/map.yaml"), core("ConfigMap", "default", &name, json!({})).to_string())?;
+        let namespace = format!("links{}", number / IN_NAMESPACE);
+        let options = json!({ "name": name, "dependsOn": before, "defaultNamespace": namespace });
+        repo.write(&format!("{name}/fleet.yaml"), options.to_string())?;
+        repo.write(&format!("{name}/map.yaml"), core("ConfigMap", &namespace, &name, json!({})).to_string())?;
     }
     repo.commit("Add the chain").map(|_| repo)
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use kube::core::DynamicObject;
-use sandbox::{ANY_PORT, ChartRepo, GitRepo, Process, Run as _, eventually};
+use sandbox::{ANY_PORT, ChartRepo, GitRepo, Process, Run as _, Scratch, eventually};
 use serde_json::{Value, json};
 
 use super::Bench;
@@ -82,10 +82,10 @@ async fn flux(folder: &Path, format: Format, size: usize) -> Result<Run> {
     write_kustomization(&repo, "app")?;
     let git = repo.commit("Add the app").and_then(|_| repo.serve())?;
 
-    let address = TcpListener::bind(ANY_PORT)?.local_addr()?;
+    let (address, artifacts) = (TcpListener::bind(ANY_PORT)?.local_addr()?, Scratch::new()?);
     let storage = format!(
         "--concurrent=10 --storage-path={} --storage-addr={address} --storage-adv-addr={address}",
-        stage.sandbox.dir().join("artifacts").display()
+        artifacts.path().display()
     );
     let (controller, flags, source) = match format {
         Format::Helm => ("helm-controller", "--concurrent=10", ("HelmRepository", json!({ "url": charts.url() }))),
