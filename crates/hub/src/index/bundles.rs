@@ -86,10 +86,8 @@ impl Index {
     }
 
     pub(super) fn apply_deployment(&mut self, key: &Key, object: Option<api::BundleDeployment>, now: Timestamp) {
-        self.set_awaiting_delivery(
-            key,
-            object.as_ref().is_some_and(|it| self.ownership.serves(&it.metadata) && it.awaits_delivery()),
-        );
+        let awaits = object.as_ref().is_some_and(|it| self.ownership.serves(&it.metadata) && it.awaits_delivery());
+        let has_begun_to_await = self.set_awaiting_delivery(key, awaits);
         let deployment = self.deployments.entry(key.clone()).or_default();
         let old = deployment.observed.take();
         deployment.observed = object.map(|object| {
@@ -108,6 +106,14 @@ impl Index {
             if unblocks || old.map(standing) != new.map(standing) {
                 self.due.insert(Kind::Bundle.id(bundle));
             }
+        }
+        // Deliveries are planned over all of a cluster's deployments, so a mere report must not call for that.
+        let as_delivered = |it: &Observed| {
+            (it.fingerprint, it.delivery.clone(), it.terminating.is_some(), awaits && it.applied_since.is_some())
+        };
+        let is_news = has_begun_to_await || old.map(as_delivered) != new.map(as_delivered);
+        if is_news && self.awaiting_delivery.contains_key(&key.namespace) {
+            self.due.insert(Kind::Namespace.named("", &key.namespace));
         }
         // What a pulling agent may read on the hub follows from these.
         let copies =
@@ -146,17 +152,17 @@ impl Index {
         self.sources.get(self.bundles.get(bundle)?.source.as_ref()?)
     }
 
-    fn set_awaiting_delivery(&mut self, key: &Key, awaits: bool) {
+    /// Says whether it has only now begun to await one.
+    fn set_awaiting_delivery(&mut self, key: &Key, awaits: bool) -> bool {
         let awaiting = self.awaiting_delivery.entry(key.namespace.clone()).or_default();
-        match awaits {
-            true => awaiting.insert(key.clone()),
-            false => awaiting.remove(key),
-        };
+        if awaits {
+            return awaiting.insert(key.clone());
+        }
+        awaiting.remove(key);
         if awaiting.is_empty() {
             self.awaiting_delivery.remove(&key.namespace);
-        } else {
-            self.due.insert(Kind::Namespace.named("", &key.namespace));
         }
+        false
     }
 
     pub(super) fn wake_deliveries(&mut self) {

@@ -129,8 +129,11 @@ impl Member {
                 }
             }
             let round = async {
-                if let Ok(Ok(Next::Now)) = timeout(RENEW, self.reconcile(work, is_leaving)).await {
-                    return;
+                match timeout(RENEW, self.reconcile(work, is_leaving)).await {
+                    Ok(Ok(Next::Now)) => return,
+                    // A single failure is common, and is made up for in the next round.
+                    Ok(Err(error)) if self.renewed.elapsed() > 2 * RENEW => tracing::warn!("{error}"),
+                    _ => {}
                 }
                 tokio::select! {
                     () = sleep(RETRY) => {}

@@ -1,15 +1,17 @@
-//! What each cluster costs that the hub serves through a kubeconfig. All of them lead to one API server.
+//! What each cluster costs that the hub serves through a kubeconfig. All of them lead to one API server, with an
+//! account that sees one namespace. Otherwise every agent would read and watch the objects of all the others.
 
 use std::path::Path;
 use std::time::Instant;
 
 use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 
 use super::spent::resident_mib;
-use super::stage::{self, LOCAL, Stage, core, resource};
+use super::stage::{self, CONCURRENCY, LOCAL, Stage, core, resource};
 use super::{Bench, tenth};
 
 pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
@@ -36,14 +38,35 @@ async fn cost_of_each(program: &Path, size: usize) -> Result<f64> {
 
 /// Each cluster gets one bundle of four objects, in a namespace of its own.
 async fn deploy(stage: &Stage, size: usize) -> Result<()> {
-    let kubeconfig = std::fs::read_to_string(stage.user.kubeconfig())?;
-    let secret = |name: String| core("Secret", LOCAL, &name, json!({ "stringData": { "value": kubeconfig } }));
-    let cluster = |name: String| resource("Cluster", LOCAL, &name, json!({ "spec": { "kubeConfigSecret": name } }));
-    stage.create_all(names(size).map(secret).chain(names(size).map(cluster))).await?;
+    futures::stream::iter(names(size)).map(Ok).try_for_each_concurrent(CONCURRENCY, |name| enrol(stage, name)).await?;
     stage.create(&bundle(size, "first")).await?;
     stage.bundles_are_ready(1, size).await?;
     stage.settle().await;
     Ok(())
+}
+
+async fn enrol(stage: &Stage, name: String) -> Result<()> {
+    let role = json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin" });
+    let subjects = json!([{ "kind": "ServiceAccount", "namespace": name, "name": "hub" }]);
+    let mut binding = core("RoleBinding", &name, "hub", json!({ "roleRef": role, "subjects": subjects }));
+    binding["apiVersion"] = json!("rbac.authorization.k8s.io/v1");
+    for object in [core("Namespace", "", &name, json!({})), core("ServiceAccount", &name, "hub", json!({})), binding] {
+        stage.create(&object).await?;
+    }
+    let request = http::Request::post(format!("/api/v1/namespaces/{name}/serviceaccounts/hub/token"));
+    let issued: Value =
+        stage.client.request(request.header("content-type", "application/json").body(b"{}".into())?).await?;
+    let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(stage.user.kubeconfig())?)?;
+    kubeconfig["users"][0]["user"] = json!({ "token": issued["status"]["token"] });
+    stage.create(&core("Secret", LOCAL, &name, json!({ "stringData": { "value": kubeconfig.to_string() } }))).await?;
+    stage
+        .create(&resource(
+            "Cluster",
+            LOCAL,
+            &name,
+            json!({ "spec": { "kubeConfigSecret": name, "agentNamespace": name } }),
+        ))
+        .await
 }
 
 fn names(size: usize) -> impl Iterator<Item = String> {

@@ -130,3 +130,15 @@ fn a_removal_hears_of_a_dependent_whose_order_is_still_to_come() {
     fleet.wait(1);
     assert_eq!(fleet.outstanding(&key), Some(Vec::new()));
 }
+
+#[test]
+fn a_report_that_changes_no_delivery_has_none_planned() {
+    let mut fleet = Fleet::new(1);
+    fleet.scan(true, &[("a", plain()), ("b", plain())]);
+    let [waiting, other] = ["a", "b"].map(|bundle| deployment("c0", bundle));
+    fleet.report_dropped_objects(&waiting);
+    fleet.settle();
+    assert_eq!(fleet.outstanding(&waiting), Some(vec![]));
+    fleet.write(&other, Write::Status(0, json!({ "ready": true })));
+    assert_eq!(fleet.index.due, [].into());
+}

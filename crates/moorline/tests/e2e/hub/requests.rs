@@ -42,7 +42,7 @@ async fn a_deploy_writes_only_what_changes(world: &World) -> Result<()> {
     };
     (0..OBJECTS).try_for_each(|number| write(number, "first"))?;
     let (writes, reads) = cost(&user, deploy()).await?;
-    // Beside the objects, the release's record is written before them and after them. Each object has a dry run.
+    // Beside the objects, the release's record is written before them and after them.
     ensure!(writes.len() == OBJECTS + 2 && reads.len() <= OBJECTS + 15, "{writes:#?} {reads:#?}");
 
     write(0, "second")?;
