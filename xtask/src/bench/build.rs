@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use wait4::Wait4;
 
-/// Half of what the first release's settings take on the same machine.
+/// Half of what the first release took.
 const MOST_CPU_MINUTES: f64 = 10.0;
 
 pub(super) fn run() -> Result<()> {
