@@ -102,17 +102,6 @@ impl Entry {
     }
 }
 
-/// Says that the entry means no bundle.
-pub(crate) fn absence(dependency: &Dependency) -> String {
-    match dependency.name.as_str() {
-        "" => {
-            let selector = serde_json::to_string(&dependency.selector).unwrap_or_default();
-            format!("no bundle in this cluster matches the selector {selector}")
-        }
-        name => format!("bundle {name} is not deployed to this cluster"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

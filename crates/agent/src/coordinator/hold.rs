@@ -3,7 +3,6 @@
 use std::fmt;
 use std::sync::PoisonError;
 
-use super::dependency::absence;
 use super::{Commit, Coordinator, Entry, Id, Intent, Mode, Phase, Source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +39,17 @@ impl fmt::Display for Hold {
             Self::NoDependency(dependency) => write!(f, "waiting for a dependency: {}", absence(dependency)),
             Self::Cycle(names) => write!(f, "dependsOn forms a cycle: {}", names.join(" -> ")),
         }
+    }
+}
+
+/// Says that the entry means no bundle.
+pub(crate) fn absence(dependency: &api::Dependency) -> String {
+    match dependency.name.as_str() {
+        "" => {
+            let selector = serde_json::to_string(&dependency.selector).unwrap_or_default();
+            format!("no bundle in this cluster matches the selector {selector}")
+        }
+        name => format!("bundle {name} is not deployed to this cluster"),
     }
 }
 

@@ -43,9 +43,8 @@ use release::{Claims, Lingering, ReleaseId};
 use tokio::time::Instant;
 
 pub(crate) use self::claims::Deployer;
-pub(crate) use self::dependency::absence;
 pub(crate) use self::failure::{Cure, DRIFT_BACKOFF, Failure};
-pub(crate) use self::hold::Hold;
+pub(crate) use self::hold::{Hold, absence};
 pub(crate) use self::spec::{Commit, Id, Intent, Source, Spec};
 pub(crate) use self::state::{Action, Apply, State};
 use self::waits::{Awaited, Waits};
