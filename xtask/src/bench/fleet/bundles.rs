@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
+use sandbox::GitRepo;
 use serde_json::json;
 
 use super::rival::Rival;
@@ -29,16 +30,16 @@ pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
 
 async fn moorline(program: &Path, size: usize) -> Result<Run> {
     let (stage, hub) = Stage::with_hub(program).await?;
-    deploy(&stage, &[hub.id()], size).await
+    deploy(&stage, &[hub.id()], &stage::repository(size)?, size).await
 }
 
 async fn fleet(folder: &Path, size: usize) -> Result<Run> {
     let (stage, rival) = Rival::start(folder).await?;
-    deploy(&stage, &[&rival.controllers[..], &rival.agent].concat(), size).await
+    deploy(&stage, &[&rival.controllers[..], &rival.agent].concat(), &stage::repository(size)?, size).await
 }
 
-async fn deploy(stage: &Stage, processes: &[u32], size: usize) -> Result<Run> {
-    let repo = stage::repository(size)?;
+/// Times a repository of `size` bundles becoming ready on the hub's own cluster.
+pub(super) async fn deploy(stage: &Stage, processes: &[u32], repo: &GitRepo, size: usize) -> Result<Run> {
     let git = repo.serve()?;
     let git_repo = resource("GitRepo", LOCAL, "bench", json!({ "spec": { "repo": git.url() } }));
     let deploy = async { tokio::try_join!(stage.create(&git_repo), stage.bundles_are_ready(size, 1)).map(drop) };

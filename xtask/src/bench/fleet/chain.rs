@@ -6,8 +6,8 @@ use anyhow::Result;
 use sandbox::GitRepo;
 use serde_json::json;
 
-use super::stage::{LOCAL, Stage, core, resource};
-use super::{Bench, tenth};
+use super::stage::{Stage, core};
+use super::{Bench, bundles, tenth};
 use crate::bench::process::{Usage, apart};
 
 /// How much more than the work the cost may grow, for the noise of two single runs.
@@ -15,13 +15,21 @@ const NOISE: f64 = 1.2;
 /// To find one release's records, the API server reads every Secret of its namespace. That is no cost of the chain.
 const IN_NAMESPACE: usize = 20;
 
+enum Driver {
+    Deploy,
+    Hub,
+}
+
 pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
     println!("| Bundles | | Seconds | CPU seconds | Peak MiB |\n|--:|---|--:|--:|--:|");
     let mut growths = Vec::new();
-    for who in ["deploy", "hub"] {
+    for (who, driver) in [("deploy", Driver::Deploy), ("hub", Driver::Hub)] {
         let measure = async |size| {
             let (program, repo) = (&bench.moorline, repository(size)?);
-            let usage = if who == "hub" { hub(program, &repo, size).await? } else { deploy(program, &repo).await? };
+            let usage = match driver {
+                Driver::Deploy => deploy(program, &repo).await?,
+                Driver::Hub => hub(program, &repo, size).await?,
+            };
             let Usage { wall_ms, cpu_ms, peak_mib } = usage;
             println!("| {size} | {who} | {:.2} | {:.2} | {peak_mib:.0} |", wall_ms / 1e3, cpu_ms / 1e3);
             anyhow::Ok(usage)
@@ -58,9 +66,7 @@ async fn deploy(program: &Path, repo: &GitRepo) -> Result<Usage> {
 }
 
 async fn hub(program: &Path, repo: &GitRepo, size: usize) -> Result<Usage> {
-    let ((stage, hub), git) = (Stage::with_hub(program).await?, repo.serve()?);
-    let git_repo = resource("GitRepo", LOCAL, "bench", json!({ "spec": { "repo": git.url() } }));
-    let deploy = async { tokio::try_join!(stage.create(&git_repo), stage.bundles_are_ready(size, 1)).map(drop) };
-    let run = stage.measure(&[hub.id()], deploy).await?;
+    let (stage, hub) = Stage::with_hub(program).await?;
+    let run = bundles::deploy(&stage, &[hub.id()], repo, size).await?;
     Ok(Usage { wall_ms: run.seconds * 1e3, cpu_ms: run.cpu_seconds * 1e3, peak_mib: run.peak_mib })
 }

@@ -11,9 +11,9 @@ use kube::core::DynamicObject;
 use sandbox::{ANY_PORT, ChartRepo, GitRepo, Process, Run as _, Scratch, eventually};
 use serde_json::{Value, json};
 
-use super::Bench;
 use super::spent::with_peak_of_descendants;
-use super::stage::{self, LOCAL, Run, Stage, core, resource};
+use super::stage::{self, Run, Stage, core};
+use super::{Bench, bundles};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -63,10 +63,9 @@ async fn moorline(program: &Path, format: Format, size: usize) -> Result<Run> {
             repo.commit("Add the bundles").map(|_| repo)?
         }
     };
-    let ((stage, hub), git) = (Stage::with_hub(program).await?, repo.serve()?);
-    let git_repo = resource("GitRepo", LOCAL, "bench", json!({ "spec": { "repo": git.url() } }));
-    let deploy = async { tokio::try_join!(stage.create(&git_repo), stage.bundles_are_ready(size, 1)).map(drop) };
-    let (mut run, children_mib) = with_peak_of_descendants(hub.id(), stage.measure(&[hub.id()], deploy)).await?;
+    let (stage, hub) = Stage::with_hub(program).await?;
+    let (mut run, children_mib) =
+        with_peak_of_descendants(hub.id(), bundles::deploy(&stage, &[hub.id()], &repo, size)).await?;
     run.peak_mib += children_mib;
     Ok(run)
 }
