@@ -46,6 +46,8 @@ impl Dialer {
 fn tcp() -> HttpConnector {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
+    // Otherwise the first request waits 40 ms for the server to acknowledge the end of the TLS handshake.
+    connector.set_nodelay(true);
     connector
 }
 
@@ -64,4 +66,17 @@ async fn tunnel(proxy: &Proxy, connector: HttpsConnector<HttpConnector>, server:
         tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
     }
     Ok(tunnel.oneshot(server).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn small_writes_are_sent_at_once() {
+        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = format!("https://{}", server.local_addr().unwrap()).parse().unwrap();
+        let stream = Dialer::new(None, &Trust::Anybody).unwrap().dial(address).await.unwrap();
+        assert!(matches!(stream, Stream::Http(tcp) if tcp.inner().nodelay().unwrap()));
+    }
 }
