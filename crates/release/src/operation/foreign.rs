@@ -7,7 +7,7 @@ use kubernetes::Client;
 use serde_json::Value;
 
 use super::Release;
-use crate::record::{OURS, Store};
+use crate::record::OURS;
 use crate::survey::in_effect;
 use crate::{Document, Error, Status};
 
@@ -26,8 +26,7 @@ pub struct Stored {
 impl Release {
     /// The releases of a namespace with a record that another tool wrote and nothing has superseded.
     pub async fn list_foreign(cluster: &Client, namespace: &str) -> Result<Vec<Self>, Error> {
-        let ids = Store::find(cluster, namespace, &format!("!{OURS},status!=superseded")).await?;
-        try_join_all(ids.into_iter().map(|id| Self::open(cluster, id))).await
+        Self::find(cluster, namespace, &format!("!{OURS},status!=superseded")).await
     }
 
     /// The revisions whose objects may be live: the last that was deployed, and those after it.

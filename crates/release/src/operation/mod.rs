@@ -15,7 +15,6 @@ mod rescue;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::try_join_all;
 use jiff::Timestamp;
 use kubernetes::{Client, Fields, Freshness, ObjectKey};
 use serde_json::Value;
@@ -102,10 +101,13 @@ impl Release {
 
     /// The releases with a record of ours that matches a label selector.
     pub async fn list(cluster: &Client, namespace: Option<&str>, labels: &str) -> Result<Vec<Self>, Error> {
-        let ids = Store::find(cluster, namespace.unwrap_or_default(), &format!("{OURS},{labels}")).await?;
-        let mut releases = try_join_all(ids.into_iter().map(|id| Self::open(cluster, id))).await?;
-        releases.retain(|release| !release.records.is_empty());
-        Ok(releases)
+        Self::find(cluster, namespace.unwrap_or_default(), &format!("{OURS},{labels}")).await
+    }
+
+    async fn find(cluster: &Client, namespace: &str, labels: &str) -> Result<Vec<Self>, Error> {
+        let found = Store::histories(cluster, Store::find(cluster, namespace, labels).await?).await?.into_iter();
+        let store = |release| Store { cluster: cluster.clone(), release };
+        Ok(found.map(|(release, records)| Self { store: store(release), records: records.into() }).collect())
     }
 
     pub fn id(&self) -> &ReleaseId {

@@ -285,3 +285,22 @@ async fn a_release_that_only_seemed_new_is_not_installed_over() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_namespaces_releases_are_listed_whole_with_few_requests() -> Result<()> {
+    let rig = Rig::new().await?;
+    plant(&rig, 1, "deployed", "2020-01-01T00:00:00Z", "").await?;
+    rig.deploy(&[]).await?;
+    for number in 0..24 {
+        rig.sibling(&format!("other{number}")).try_deploy(&[]).await?;
+    }
+    let before = rig.user.requests().await?.len();
+    let listed = Release::list(&rig.cluster, Some(&rig.ns), "name!=other0").await?;
+    assert_eq!(rig.user.requests().await?.len() - before, 3);
+    assert_eq!(listed.len(), 24);
+    assert_eq!(Vec::from_iter(listed[0].history().iter().map(|revision| revision.number)), [1, 2]);
+    for release in listed {
+        assert_eq!(release.history(), Release::open(&rig.cluster, release.id().clone()).await?.history());
+    }
+    Ok(())
+}
