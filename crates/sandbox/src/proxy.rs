@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
@@ -52,6 +53,8 @@ pub enum Fault {
     DropReply,
     /// Neither passes it on nor answers.
     Stall,
+    /// Passes it on after this long.
+    Delay(Duration),
     /// For a watch: answers 200, then says inside the stream that the resourceVersion has expired.
     Expire,
 }
@@ -143,8 +146,13 @@ impl Shared {
         };
         let interruptions = self.interruptions.subscribe();
         let fault = lock(&self.decide)(&call);
+        if let Fault::Delay(delay) = fault {
+            tokio::time::sleep(delay).await;
+        }
         match fault {
-            Fault::Pass => relay(self.forward(request).await?, call.is_watch().then_some(interruptions)),
+            Fault::Pass | Fault::Delay(_) => {
+                relay(self.forward(request).await?, call.is_watch().then_some(interruptions))
+            }
             Fault::Fail(code) => json_reply(code, &failure(code)),
             Fault::Expire => json_reply(200, &json!({"type": "ERROR", "object": failure(410)})),
             Fault::Stall => std::future::pending().await,

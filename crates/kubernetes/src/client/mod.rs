@@ -27,6 +27,7 @@ pub use self::objects::{Address, Commit, Dependents, Freshness, METADATA, Readin
 use self::recent::Recent;
 pub use self::request::Request;
 use self::request::Transport;
+pub(crate) use self::request::within;
 use crate::kinds::{SERVICE_ACCOUNT, current_group};
 use crate::{ApiError, Discovery, Error, Outcome, Resource, discovery};
 

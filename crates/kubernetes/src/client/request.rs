@@ -213,7 +213,7 @@ impl Transport {
     }
 }
 
-async fn within<T>(deadline: Duration, answer: impl Future<Output = T>) -> Result<T, ApiError> {
+pub(crate) async fn within<T>(deadline: Duration, answer: impl Future<Output = T>) -> Result<T, ApiError> {
     timeout(deadline, answer).await.map_err(|_| ApiError::NoAnswer(format!("nothing within {deadline:?}")))
 }
 

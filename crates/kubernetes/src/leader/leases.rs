@@ -6,7 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
 
-use crate::{Client, Doing, Error, ObjectKey};
+use super::RENEW;
+use crate::client::within;
+use crate::{ApiError, Client, Doing, Error, ObjectKey};
 
 #[derive(Clone)]
 pub(super) struct Leases {
@@ -23,17 +25,17 @@ impl Leases {
         Self { api, namespaces: Api::all(connection), namespace: namespace.into() }
     }
 
-    pub(super) fn key(&self, name: &str) -> ObjectKey {
+    fn key(&self, name: &str) -> ObjectKey {
         ObjectKey::new("coordination.k8s.io", "Lease", &self.namespace, name)
     }
 
     pub(super) async fn read(&self, name: &str) -> Result<Option<Lease>, Error> {
-        self.api.get_opt(name).await.doing(format!("read {}", self.key(name)))
+        in_time(self.api.get_opt(name)).await.doing(format!("read {}", self.key(name)))
     }
 
     /// All of them, as they were at one moment after this call began.
     pub(super) async fn list(&self) -> Result<Vec<Lease>, Error> {
-        let listed = self.api.list(&ListParams::default()).await;
+        let listed = in_time(self.api.list(&ListParams::default())).await;
         Ok(listed.doing(format!("list the Leases of {}", self.namespace))?.items)
     }
 
@@ -42,14 +44,16 @@ impl Leases {
         let (name, params) = (lease.name_any(), PostParams::default());
         let key = self.key(&name);
         if lease.metadata.resource_version.is_some() {
-            let updated = self.api.patch(&name, &PatchParams::default(), &Patch::Merge(lease)).await;
+            let updated = in_time(self.api.patch(&name, &PatchParams::default(), &Patch::Merge(lease))).await;
             return updated.map(drop).doing(format!("update {key}"));
         }
-        let mut created = self.api.create(&params, lease).await;
-        if matches!(&created, Err(kube::Error::Api(status)) if status.is_not_found()) {
+        let mut created = in_time(self.api.create(&params, lease)).await;
+        if created.as_ref().is_err_and(|error| error.code() == Some(404)) {
             let namespace = Namespace { metadata: named(&self.namespace, None), ..Namespace::default() };
-            self.namespaces.create(&params, &namespace).await.doing(format!("create the namespace of {key}"))?;
-            created = self.api.create(&params, lease).await;
+            in_time(self.namespaces.create(&params, &namespace))
+                .await
+                .doing(format!("create the namespace of {key}"))?;
+            created = in_time(self.api.create(&params, lease)).await;
         }
         created.map(drop).doing(format!("create {key}"))
     }
@@ -57,9 +61,14 @@ impl Leases {
     /// Holds only while the Lease is at this version.
     pub(super) async fn delete(&self, name: &str, version: &str) -> Result<(), Error> {
         let unchanged = Preconditions { resource_version: Some(version.into()), uid: None };
-        let deleted = self.api.delete(name, &DeleteParams::default().preconditions(unchanged)).await;
+        let deleted = in_time(self.api.delete(name, &DeleteParams::default().preconditions(unchanged))).await;
         deleted.map(drop).doing(format!("delete {}", self.key(name)))
     }
+}
+
+/// A request that hangs is given up in time for another.
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    Ok(within(RENEW, request).await??)
 }
 
 pub(super) fn named(name: &str, version: Option<String>) -> ObjectMeta {

@@ -20,14 +20,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 use super::leases::{Leases, holder, named};
 use super::membership::{Decision, EXPIRY, Entry, Listing, Membership, Own};
 use super::slots::{Layout, Slot, Slots};
-use super::{Elector, RENEW, RETRY, STEP_DOWN, held_by};
+use super::{Elector, RENEW, RETRY, Retries, STEP_DOWN, held_by};
 use crate::Error;
 
 /// The name of the Lease that a member is a candidate for.
@@ -107,13 +107,9 @@ impl Member {
 
     /// Returns once its Lease is written. Only then may it stand for election, or the others would not know their leader.
     pub async fn join(&mut self) {
-        let mut last = String::new();
-        while let Err(news) = self.announce(self.identity.clone()).await {
-            if news != last {
-                tracing::warn!("{news}");
-                last = news;
-            }
-            sleep(RETRY).await;
+        let mut retries = Retries::default();
+        while let Err(error) = self.announce(self.identity.clone()).await {
+            retries.wait(error.to_string()).await;
         }
     }
 
@@ -124,15 +120,15 @@ impl Member {
             if is_leaving {
                 self.serve(&Slots::new(), work);
                 if self.in_use.values().all(TaskTracker::is_empty) {
-                    self.announce(String::new()).await.unwrap_or_else(|news| tracing::warn!("{news}"));
+                    self.announce(String::new()).await.unwrap_or_else(|error| tracing::warn!("{error}"));
                     return Departure::Left;
                 }
             }
             let round = async {
-                match timeout(RENEW, self.reconcile(work, is_leaving)).await {
-                    Ok(Ok(Next::Now)) => return,
+                match self.reconcile(work, is_leaving).await {
+                    Ok(Next::Now) => return,
                     // A single failure is common, and is made up for in the next round.
-                    Ok(Err(error)) if self.renewed.elapsed() > 2 * RENEW => tracing::warn!("{error}"),
+                    Err(error) if self.renewed.elapsed() > 2 * RENEW => tracing::warn!("{error}"),
                     _ => {}
                 }
                 tokio::select! {
@@ -217,15 +213,9 @@ impl Member {
     }
 
     /// Writes its Lease with no claims. An empty `holder` says that it has left.
-    async fn announce(&mut self, holder: String) -> Result<(), String> {
-        let announce = async {
-            let seen = self.leases.read(&self.name).await?;
-            self.write(seen.and_then(|lease| lease.metadata.resource_version), holder, Slots::new()).await
-        };
-        match timeout(RENEW, announce).await {
-            Ok(written) => written.map_err(|error| error.to_string()),
-            Err(_) => Err(format!("{} cannot be reached", self.leases.key(&self.name))),
-        }
+    async fn announce(&mut self, holder: String) -> Result<(), Error> {
+        let seen = self.leases.read(&self.name).await?;
+        self.write(seen.and_then(|lease| lease.metadata.resource_version), holder, Slots::new()).await
     }
 
     async fn write(&mut self, version: Option<String>, holder: String, slots: Slots) -> Result<(), Error> {

@@ -14,7 +14,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use self::leases::{Leases, holder, named};
 pub use self::member::{Departure, Grant, Grants, Member, Work};
@@ -26,6 +27,7 @@ const DURATION: Duration = Duration::from_secs(15);
 const STEP_DOWN: Duration = Duration::from_secs(10);
 const RENEW: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
+const GRACE: Duration = Duration::from_secs(10);
 
 /// One candidate for one Lease.
 pub struct Elector {
@@ -53,19 +55,14 @@ impl Elector {
 
     /// Returns once this process leads.
     pub async fn acquire(&mut self) {
-        let mut last = String::new();
+        let mut retries = Retries::default();
         loop {
-            let news = match timeout(RENEW, self.claim()).await {
-                Ok(Ok(None)) => return,
-                Ok(Ok(Some(leader))) => format!("standing by while {leader} leads"),
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("{} cannot be reached", self.leases.key(&self.name)),
+            let news = match self.claim().await {
+                Ok(None) => return,
+                Ok(Some(leader)) => format!("standing by while {leader} leads"),
+                Err(error) => error.to_string(),
             };
-            if news != last {
-                tracing::info!("{news}");
-                last = news;
-            }
-            sleep(RETRY).await;
+            retries.wait(news).await;
         }
     }
 
@@ -73,11 +70,11 @@ impl Elector {
     pub async fn hold(&mut self) {
         loop {
             let renewed = timeout_at(self.claimed + STEP_DOWN, async {
-                sleep(RENEW).await;
+                sleep_until(self.claimed + RENEW).await;
                 loop {
-                    match timeout(RENEW, self.claim()).await {
-                        Ok(Ok(rival)) => return rival.is_none(),
-                        _ => sleep(RETRY).await,
+                    match self.claim().await {
+                        Ok(rival) => return rival.is_none(),
+                        Err(_) => sleep(RETRY).await,
                     }
                 }
             });
@@ -95,18 +92,17 @@ impl Elector {
                 _ => Ok(()),
             }
         };
-        if !matches!(timeout(RENEW, release).await, Ok(Ok(()))) {
-            tracing::warn!("cannot release {}", self.leases.key(&self.name));
-        }
+        release.await.unwrap_or_else(|error| tracing::warn!("{error}"));
     }
 
     /// Takes or renews the Lease, or names the rival that holds it.
     async fn claim(&mut self) -> Result<Option<String>, Error> {
-        let started = Instant::now();
-        match self.leases.read(&self.name).await? {
-            Some(lease) if self.is_taken(&lease) => return Ok(Some(holder(&lease).into())),
-            seen => self.write(seen, held_by(&self.identity, DURATION)).await?,
+        let seen = self.leases.read(&self.name).await?;
+        if let Some(lease) = seen.as_ref().filter(|lease| self.is_taken(lease)) {
+            return Ok(Some(holder(lease).into()));
         }
+        let started = Instant::now();
+        self.write(seen, held_by(&self.identity, DURATION)).await?;
         self.claimed = started;
         Ok(None)
     }
@@ -123,6 +119,28 @@ impl Elector {
         let metadata = named(&self.name, seen.and_then(|lease| lease.metadata.resource_version));
         self.leases.write(&Lease { metadata, spec: Some(spec) }).await
     }
+}
+
+/// Paces the attempts at a Lease, and logs what stands in the way whenever that changes.
+#[derive(Default)]
+struct Retries {
+    logged: String,
+}
+
+impl Retries {
+    async fn wait(&mut self, news: String) {
+        if news != self.logged {
+            tracing::info!("{news}");
+            self.logged = news;
+        }
+        sleep(RETRY).await;
+    }
+}
+
+/// Returns once work that was told to `stop` has had its time to give up its locks, and is to be cut off.
+pub async fn overdue(stop: &CancellationToken) {
+    stop.cancelled().await;
+    sleep(GRACE).await;
 }
 
 fn held_by(identity: &str, duration: Duration) -> LeaseSpec {

@@ -1,21 +1,15 @@
 //! Runs some work in one replica at a time, with health checks in all of them.
 
-use std::time::Duration;
-
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::get;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Elector;
+use super::{Elector, overdue};
 use crate::{Client, Error};
-
-/// How long the work may take to give up its locks before it is cut off.
-const GRACE: Duration = Duration::from_secs(10);
 
 /// One of the processes that may do the work.
 pub struct Replica<'a> {
@@ -48,14 +42,14 @@ impl Replica<'_> {
             }
             tracing::info!("leading");
             role.send_replace((StatusCode::OK, "leading\n"));
-            let overdue = async {
+            let cut_off = async {
                 stop.cancelled().await;
                 tracing::info!("stopping");
-                sleep(GRACE).await;
+                overdue(stop).await;
             };
             let is_deposed = tokio::select! {
                 () = work() => false,
-                () = overdue => false,
+                () = cut_off => false,
                 () = elector.hold() => true,
             };
             if is_deposed {
