@@ -24,6 +24,8 @@ pub(crate) enum Wait {
     /// It comes with the next batch of new deployments.
     Turn,
     Approval(api::Brake),
+    /// It would change its namespace, and this replica has not read the source yet.
+    Scan,
     MaxUnavailableIsZero,
     MaxUnavailable {
         cluster: Key,
@@ -50,6 +52,7 @@ impl fmt::Display for Wait {
             Self::Paused => write!(f, "paused"),
             Self::Schedule => write!(f, "waiting for its Schedule to open"),
             Self::Approval(brake) => write!(f, "it is held, since {brake}; undo that, or run `moorline approve`"),
+            Self::Scan => write!(f, "it changes its namespace, which waits until the hub has read the source"),
             Self::Turn => write!(f, "waiting for its turn"),
             Self::MaxUnavailableIsZero => {
                 write!(f, "maxUnavailable is 0, so no ready cluster is ever updated; raise it")

@@ -1,7 +1,6 @@
 //! What the hub's tasks share for as long as its Leases are not in doubt.
 
 use std::collections::BTreeMap;
-
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use k8s_openapi::api::core::v1::Secret;
@@ -13,23 +12,15 @@ use crate::id::{Id, Key, Kind, version};
 use crate::index::Index;
 use crate::ownership::Ownership;
 use crate::server::Server;
-
+use crate::share::{CLUSTER_SLOTS, NAMESPACE_SLOTS, Role};
+use crate::turns::Turns;
 use crate::{Error, Settings, clock};
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Role {
-    /// The index does not yet hold everything that the API server does.
-    Starting,
-    /// It does its share of the work, but not the leader's.
-    Standby,
-    Leader,
-}
 
 pub(crate) struct Hub {
     pub(crate) settings: Settings,
     /// How the local cluster is reached.
     pub(crate) config: kube::Config,
-    /// For watches and agents, whose lists may take longer than the requests of `server`.
+    /// For watches, whose lists may take longer than the requests of `server`.
     pub(crate) client: kubernetes::Client,
     pub(crate) server: Server,
     pub(crate) ownership: Ownership,
@@ -39,7 +30,7 @@ pub(crate) struct Hub {
     pub(crate) notifiers: Mutex<BTreeMap<Key, Arc<api::Notifier>>>,
     pub(crate) grants: watch::Sender<Grants>,
     index: Mutex<Index>,
-    role: Mutex<Role>,
+    turns: Turns,
     role_has_changed: Notify,
 }
 
@@ -48,9 +39,9 @@ impl Hub {
         let ownership = Ownership::of_shard(&settings.shard);
         Self {
             index: Mutex::new(Index::new(ownership.clone())),
+            turns: Turns::default(),
             notifiers: Mutex::default(),
             grants: watch::Sender::default(),
-            role: Mutex::new(Role::Starting),
             role_has_changed: Notify::new(),
             ownership,
             settings,
@@ -63,11 +54,11 @@ impl Hub {
     }
 
     pub(crate) fn role(&self) -> Role {
-        *lock(&self.role)
+        lock(&self.index).share.role
     }
 
     pub(crate) fn set_role(&self, role: Role) {
-        *lock(&self.role) = role;
+        self.with(|index| index.set_role(role));
         self.role_has_changed.notify_one();
     }
 
@@ -87,6 +78,11 @@ impl Hub {
             self.status_is_stale.notify_waiters();
         }
         result
+    }
+
+    /// As [`Self::with`], for work that goes over all of a bundle's clusters.
+    pub(crate) async fn in_turn<T>(&self, use_index: impl FnOnce(&mut Index) -> T) -> T {
+        self.turns.take(|| self.with(use_index)).await
     }
 
     /// Takes some of the objects whose status may be out of date. The rest wake nobody.
@@ -128,7 +124,7 @@ impl Work for Hub {
 
     fn serve(&self, grants: Grants) {
         let slots = grants.keys().copied().collect();
-        let (namespaces, clusters) = (grants.range(..POOL).count(), grants.range(POOL..).count());
+        let [namespaces, clusters] = [NAMESPACE_SLOTS, CLUSTER_SLOTS].map(|pool| grants.range(pool).count());
         tracing::info!("serving {namespaces} of {POOL} slots of namespaces, and {clusters} of clusters");
         // Under one lock, so that no reconcile has a grant before the index is ready for it.
         self.with(|index| {

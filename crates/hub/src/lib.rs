@@ -32,22 +32,25 @@ mod sources;
 mod status;
 #[cfg(test)]
 mod testing;
+mod turns;
 mod watch;
 
 use std::sync::Arc;
 
-use kubernetes::leader::{Departure, Elector, Member};
+use kubernetes::leader::{Departure, Elector, Member, overdue};
 use kubernetes::{Client, Limits};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use crate::access::Access;
 use crate::controllers::Controllers;
 pub use crate::error::Error;
 pub use crate::forecast::{Forecast, Forecaster, Targets};
-use crate::hub::{Hub, Role};
+use crate::hub::Hub;
 pub use crate::ownership::namespace_beside_fleet;
 pub use crate::settings::{KEPT_KNOWN_HOSTS, KNOWN_HOSTS, Settings};
+use crate::share::Role;
 
 /// Runs a hub until `stop`. It fails only while starting; from then on it outlasts whatever goes wrong.
 pub async fn run(config: kube::Config, settings: Settings, stop: CancellationToken) -> Result<(), Error> {
@@ -92,14 +95,15 @@ async fn serve_term(hub: &Arc<Hub>, elector: &mut Elector, stop: &CancellationTo
     let (controllers, mut workers) = (Arc::new(Controllers::new(hub.clone())), JoinSet::new());
     controllers.spawn(&mut workers);
     workers.spawn(notifications::run(hub.clone()));
+    let providing = TaskTracker::new();
+    providing.close();
     let lead = async {
         elector.acquire().await;
         tracing::info!("leading");
-        hub.with(|index| index.lead());
         hub.set_role(Role::Leader);
         controllers.spawn_leaders(&mut workers);
         if hub.settings.cluster_api {
-            workers.spawn(providers::serve(hub.config.clone(), stop.clone()));
+            workers.spawn(providing.track_future(providers::serve(hub.config.clone(), stop.clone())));
         }
         elector.hold().await;
     };
@@ -108,10 +112,20 @@ async fn serve_term(hub: &Arc<Hub>, elector: &mut Elector, stop: &CancellationTo
         tracing::info!("stopping");
         std::future::pending().await
     };
+    let share = async {
+        let departure = member.share(&**hub, stop).await;
+        if departure == Departure::Left {
+            tokio::select! {
+                () = providing.wait() => {}
+                () = overdue(stop) => {}
+            }
+        }
+        departure
+    };
     let departure = tokio::select! {
         biased;
         departure = announce_stop => departure,
-        departure = member.share(&**hub, stop) => departure,
+        departure = share => departure,
         () = lead => Departure::Lapsed,
     };
     workers.abort_all();

@@ -59,13 +59,15 @@ impl Write {
         Self::Create(json!(object))
     }
 
-    /// Replaces all that the hub decides of a Bundle or a BundleDeployment.
+    /// Replaces all that the hub decides of a Bundle or a BundleDeployment, if it is at the metadata's version or that has none.
     pub(crate) fn update(metadata: &ObjectMeta, spec: &impl Serialize) -> Self {
-        Self::Set(vec![
+        let mut fields = vec![
             ("/metadata/labels", json!(metadata.labels)),
             ("/metadata/annotations", json!(metadata.annotations)),
             ("/spec", json!(spec)),
-        ])
+        ];
+        fields.extend(metadata.resource_version.as_ref().map(|version| ("/metadata/resourceVersion", json!(version))));
+        Self::Set(fields)
     }
 
     pub(crate) fn annotate(key: &str, value: &str) -> Self {
@@ -108,7 +110,6 @@ impl Write {
         }
     }
 
-    /// Gives the object's metadata after the write, unless it is gone.
     async fn send(self, client: &Client, id: &Id) -> kube::Result<Option<ObjectMeta>> {
         let (api, name) = (api_of::<Metadata>(client, id), &*id.key.name);
         let field_manager = Some("moorline-hub".to_owned());
@@ -195,10 +196,15 @@ impl Server {
 
     /// Returns the version that the write made; 0 for a deletion.
     pub(crate) async fn write(&self, id: &Id, write: Write) -> Result<u64, Error> {
+        Ok(self.send(id, write).await?.as_ref().map_or(0, version))
+    }
+
+    /// Returns the object's metadata after the write, unless it is gone.
+    pub(crate) async fn send(&self, id: &Id, write: Write) -> Result<Option<ObjectMeta>, Error> {
         let action = format!("{} {id}", write.verb());
-        let written = write.send(&self.client, id).await.doing(&action)?.as_ref().map_or(0, version);
+        let written = write.send(&self.client, id).await.doing(&action)?;
         tracing::debug!("{action}");
-        self.track(id.kind, |versions| versions.written = versions.written.max(written));
+        self.track(id.kind, |versions| versions.written = versions.written.max(written.as_ref().map_or(0, version)));
         Ok(written)
     }
 

@@ -4,21 +4,23 @@
 //! Notifiers. Sources are not divided further, because a plan must know the scans of all that may take over an object.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use kubernetes::leader::{POOL, Slot};
 
 use crate::id::Key;
 
-/// The first has the namespaces, and the second the clusters.
 pub(crate) const POOLS: u16 = 2;
+pub(crate) const NAMESPACE_SLOTS: Range<Slot> = 0..POOL;
+pub(crate) const CLUSTER_SLOTS: Range<Slot> = POOL..POOLS * POOL;
 
 pub(crate) fn slot_of_namespace(namespace: &str) -> Slot {
-    hash(namespace) % POOL
+    NAMESPACE_SLOTS.start + hash(namespace) % POOL
 }
 
 pub(crate) fn slot_of_cluster(cluster: &Key) -> Slot {
-    POOL + hash(&format!("{}/{}", cluster.namespace, cluster.name)) % POOL
+    CLUSTER_SLOTS.start + hash(&format!("{}/{}", cluster.namespace, cluster.name)) % POOL
 }
 
 /// Replicas of different versions must agree on this.
@@ -26,10 +28,20 @@ fn hash(name: &str) -> Slot {
     api::store::digest(name.as_bytes()).get(..4).and_then(|hex| Slot::from_str_radix(hex, 16).ok()).unwrap_or_default()
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Role {
+    /// The index does not yet hold everything that the API server does.
+    #[default]
+    Starting,
+    /// It does its share of the work, but not the leader's.
+    Standby,
+    /// It also registers agents, keeps the clusters' namespaces, and deletes unused content.
+    Leader,
+}
+
 #[derive(Default)]
 pub(crate) struct Share {
-    /// The leader also registers agents, keeps the clusters' namespaces, and deletes unused content.
-    pub(crate) is_leader: bool,
+    pub(crate) role: Role,
     /// Since when each slot has been this replica's.
     pub(crate) slots: BTreeMap<Slot, Timestamp>,
 }

@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use crate::clock;
 use crate::hub::Hub;
-use crate::id::{Key, Kind, version};
+use crate::id::{Key, Kind, interned_key, version};
 use crate::index::Input;
 use crate::server::INDEXED;
 
@@ -64,7 +64,7 @@ where
         // A server that comes back from a backup counts its versions from there, and a resumed watch would miss them.
         let watch = watch.relisting();
         let watch = if kind == Kind::Secret { watch.fields("type!=helm.sh/release.v1") } else { watch };
-        watch.changes(known.iter().cloned(), |object| Key::of(object.meta()))
+        watch.changes(known.iter().cloned(), |object| interned_key(object.meta()))
     };
     let (mut listed, mut listing, mut is_failing) = (Some(listed), None::<Listing>, false);
     let mut known = HashSet::new();

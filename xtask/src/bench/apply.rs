@@ -191,7 +191,9 @@ fn command(tool: Tool, user: &User, chart: &Path, namespace: &str, values: &Valu
 /// Only the writes that an install cannot do without.
 async fn create_barely(sandbox: &Sandbox) -> Result<Usage> {
     let path = format!("/api/v1/namespaces/{}/configmaps", sandbox.namespace("floor").await?);
-    let (client, start) = (sandbox.client().await?, Instant::now());
+    // kube's own connections delay their first request, which would slow the floor.
+    let client = kubernetes::Client::new(sandbox.user("floor").await?.config().await?)?.kube();
+    let start = Instant::now();
     let create = async |index| {
         let body = json!({"metadata": {"name": format!("settings-{index}")}, "data": {"key": "same"}}).to_string();
         let request = http::Request::post(&path).header("content-type", "application/json").body(body.into_bytes())?;

@@ -56,8 +56,8 @@ pub struct Config {
     /// The cluster's namespace on the hub.
     pub namespace: String,
     pub destination: Destination,
-    /// Is told the bundles that run in the cluster and have no BundleDeployment, sorted.
-    pub orphans: watch::Sender<Vec<String>>,
+    /// Is told the bundles that run in the cluster and have no BundleDeployment, sorted, once it knows.
+    pub orphans: watch::Sender<Option<Vec<String>>>,
 }
 
 /// Serves the cluster until `stop`, whatever fails meanwhile.
@@ -148,7 +148,7 @@ impl Workers {
         let gone: Vec<_> = self.handles.keys().filter(|name| !names.contains(*name)).cloned().collect();
         gone.iter().for_each(|name| self.remove(name));
         self.update(listed);
-        self.shared.bundles.send_modify(|bundles| bundles.are_listed = true);
+        self.shared.modify(|bundles| bundles.are_listed = true);
     }
 
     /// The coordinator has all of them before any worker hears of one, or a worker could think itself alone.
@@ -157,7 +157,7 @@ impl Workers {
             deployments.into_iter().map(Arc::new).partition(|it| it.metadata.deletion_timestamp.is_none());
         vanishing.iter().for_each(|deployment| self.remove(&deployment.name_any()));
         let now = Instant::now();
-        self.shared.modify(|bundles| live.iter().filter(|it| bundles.put(it, now)).count() > 0);
+        self.shared.modify(|bundles| live.iter().for_each(|it| bundles.put(it, now)));
         for deployment in live {
             match self.handles.get(&deployment.name_any()).map(|handle| &handle.deployment) {
                 Some(known) if known.borrow().uid() == deployment.uid() && !known.is_closed() => {

@@ -32,7 +32,6 @@ pub(super) async fn load_existing(shared: &Shared) -> Result<(), Error> {
                     Deployer { bundle: context.bundle, uid: context.deployment_uid },
                 );
             }
-            true
         });
         Ok(())
     };
@@ -41,16 +40,17 @@ pub(super) async fn load_existing(shared: &Shared) -> Result<(), Error> {
 
 fn orphans_of(bundles: &Bundles) -> BTreeMap<ReleaseId, String> {
     let uid_of = |name: &str| bundles.deployments.get(name)?.uid();
-    if bundles.are_listed { bundles.coordinator.orphans(uid_of) } else { BTreeMap::new() }
+    bundles.coordinator.orphans(uid_of)
 }
 
 /// Keeps `orphans` current. It never returns.
-pub(super) async fn report_orphans(shared: &Shared, orphans: &watch::Sender<Vec<String>>) {
+pub(super) async fn report_orphans(shared: &Shared, orphans: &watch::Sender<Option<Vec<String>>>) {
     let mut backoff = Backoff::default();
     while load_existing(shared).await.is_err() {
         sleep(backoff.next(Duration::from_secs(1)..=RECHECK)).await;
     }
     let (mut bundles, mut recheck) = (shared.bundles.subscribe(), Instant::now() + RECHECK);
+    bundles.wait_for(|bundles| bundles.are_listed).await.ok();
     let (mut seen, mut marked) = (BTreeSet::new(), BTreeSet::new());
     loop {
         let found = orphans_of(&bundles.borrow_and_update());
@@ -72,13 +72,16 @@ pub(super) async fn report_orphans(shared: &Shared, orphans: &watch::Sender<Vec<
         let mut names: Vec<_> = found.values().cloned().collect();
         names.sort();
         names.dedup();
-        if *orphans.borrow() != names {
-            tracing::warn!(namespace = shared.namespace, bundles = ?names, "bundles that run with no BundleDeployment");
-            orphans.send_replace(names);
+        if orphans.borrow().as_ref() != Some(&names) {
+            if !names.is_empty() {
+                tracing::warn!(namespace = shared.namespace, bundles = ?names, "bundles that run with no BundleDeployment");
+            }
+            orphans.send_replace(Some(names));
         }
         // Each look goes over every bundle, and so must not follow every change of one.
         sleep(REST).await;
-        if timeout_at(recheck, bundles.changed()).await.is_err() {
+        timeout_at(recheck, bundles.changed()).await.ok();
+        if Instant::now() >= recheck {
             for id in found.into_keys() {
                 forget_if_gone(shared, id).await;
             }

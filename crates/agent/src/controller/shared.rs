@@ -68,24 +68,22 @@ impl Shared {
         }
     }
 
-    /// Subscribers are woken if `change` says so.
-    pub(super) fn modify(&self, change: impl FnOnce(&mut Bundles) -> bool) {
-        self.bundles.send_if_modified(|bundles| {
-            let is_news = change(bundles);
+    pub(super) fn modify(&self, change: impl FnOnce(&mut Bundles)) {
+        self.bundles.send_modify(|bundles| {
+            change(bundles);
             let woken = bundles.coordinator.take_woken();
             woken.iter().filter_map(|id| bundles.wakers.get(&id.name)).for_each(|waker| waker.notify_one());
-            is_news
         });
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut Coordinator) -> bool) {
+    pub(super) fn update(&self, change: impl FnOnce(&mut Coordinator)) {
         self.modify(|bundles| change(&mut bundles.coordinator));
     }
 
     /// Gives what wakes this bundle's worker from now on.
     pub(super) fn waker(&self, name: &str) -> Arc<Notify> {
         let waker = Arc::new(Notify::new());
-        self.modify(|bundles| bundles.wakers.insert(name.into(), waker.clone()).is_some());
+        self.modify(|bundles| _ = bundles.wakers.insert(name.into(), waker.clone()));
         waker
     }
 
@@ -97,25 +95,16 @@ impl Shared {
     /// the next commit of this bundle takes back.
     pub(super) fn advance(&self, Ticket { id, goal }: &Ticket) -> (State, Claims) {
         let mut advanced = (State::Busy, Claims::default());
-        self.update(|coordinator| {
-            advanced = (coordinator.advance(id, goal, Instant::now()), coordinator.claims());
-            false
-        });
+        self.update(|coordinator| advanced = (coordinator.advance(id, goal, Instant::now()), coordinator.claims()));
         advanced
     }
 
     pub(super) fn record(&self, Ticket { id, goal }: &Ticket, outcome: Outcome) {
-        self.update(|coordinator| {
-            coordinator.record(id, goal, outcome, Instant::now());
-            true
-        });
+        self.update(|coordinator| coordinator.record(id, goal, outcome, Instant::now()));
     }
 
     pub(super) fn invalidate(&self, Ticket { id, goal }: &Ticket) {
-        self.update(|coordinator| {
-            coordinator.invalidate(id, goal);
-            false
-        });
+        self.update(|coordinator| coordinator.invalidate(id, goal));
     }
 
     /// The cluster, as the account that the hub names sees it. A record's own word for it is not trusted: whoever can
@@ -139,18 +128,17 @@ impl Shared {
 }
 
 impl Bundles {
-    /// Takes a BundleDeployment as the hub has it now, and says whether the coordinator heard anything new.
-    pub(super) fn put(&mut self, deployment: &Arc<BundleDeployment>, now: Instant) -> bool {
+    /// Takes a BundleDeployment as the hub has it now.
+    pub(super) fn put(&mut self, deployment: &Arc<BundleDeployment>, now: Instant) {
         self.hub = deployment.owner().map(|owner| owner.hub).or(self.hub.take());
         self.deployments.insert(deployment.name_any(), deployment.clone());
-        self.coordinator.declare(Id::new(&deployment.name_any()), spec(deployment), now)
+        self.coordinator.declare(Id::new(&deployment.name_any()), spec(deployment), now);
     }
 
-    /// Says whether it was there.
-    pub(super) fn remove(&mut self, name: &str) -> bool {
+    pub(super) fn remove(&mut self, name: &str) {
         self.wakers.remove(name);
         self.coordinator.forget(&Id::new(name));
-        self.deployments.remove(name).is_some()
+        self.deployments.remove(name);
     }
 }
 

@@ -277,10 +277,7 @@ impl Worker {
         let are_taken = !taken_objects(observed).is_empty();
         let objects =
             Objects { have_drifted, are_taken, held: observed.held.iter().map(|held| held.key.clone()).collect() };
-        self.shared.update(|coordinator| {
-            coordinator.observe(id, goal, objects);
-            false
-        });
+        self.shared.update(|coordinator| coordinator.observe(id, goal, objects));
     }
 
     fn is_leaving(&self) -> bool {

@@ -33,18 +33,17 @@ impl Coordinator {
         }
     }
 
-    /// Says whether the release is new.
-    pub(crate) fn add_release(&mut self, release: ReleaseId, deployer: Deployer) -> bool {
-        self.releases.insert(release, deployer).is_none()
+    pub(crate) fn add_release(&mut self, release: ReleaseId, deployer: Deployer) {
+        self.releases.insert(release, deployer);
     }
 
-    /// A release has no record any more. Says whether that is news.
-    pub(crate) fn forget_release(&mut self, release: &ReleaseId) -> bool {
+    /// A release has no record any more.
+    pub(crate) fn forget_release(&mut self, release: &ReleaseId) {
         if self.users_of(release).next().is_none() {
             self.claims.remove_mut(release);
             self.waits.wake(&Awaited::Anything);
         }
-        self.releases.remove(release).is_some()
+        self.releases.remove(release);
     }
 
     pub(crate) fn releases_of<'a>(&'a self, deployer: &'a Deployer) -> impl Iterator<Item = &'a ReleaseId> {

@@ -184,11 +184,11 @@ impl Coordinator {
         Self { mode, entries, claims, releases, progress, waits, unrendered, digests }
     }
 
-    /// Takes what is wanted of a bundle now, and says whether that is news.
-    pub(crate) fn declare(&mut self, id: Id, spec: Spec, now: Instant) -> bool {
+    /// Takes what is wanted of a bundle now.
+    pub(crate) fn declare(&mut self, id: Id, spec: Spec, now: Instant) {
         let old = self.entries.get(&id).map(|entry| &entry.spec);
         if old == Some(&spec) {
-            return false;
+            return;
         }
         if old.is_none_or(|old| old.part_of_digest() != spec.part_of_digest()) {
             self.digests = Mutex::default();
@@ -204,7 +204,6 @@ impl Coordinator {
         }
         self.changed(&id);
         self.waits.woken.insert(id);
-        true
     }
 
     /// Nothing is wanted of a bundle any more. Whatever it left running keeps its claims.
@@ -340,13 +339,10 @@ impl Coordinator {
         entry.objects = objects;
     }
 
-    /// Says whether it is news.
-    pub(crate) fn set_health(&mut self, id: &Id, goal: &str, health: Health) -> bool {
-        let is_news = self.entry_mut(id, goal).is_some_and(|entry| entry.health.replace(health) != Some(health));
-        if is_news {
+    pub(crate) fn set_health(&mut self, id: &Id, goal: &str, health: Health) {
+        if self.entry_mut(id, goal).is_some_and(|entry| entry.health.replace(health) != Some(health)) {
             self.changed(id);
         }
-        is_news
     }
 
     pub(crate) fn has_failed(&self, id: &Id) -> bool {

@@ -24,7 +24,7 @@ pub(super) struct CheckIn<'a> {
     pub(super) store: &'a IdentityStore,
     pub(super) interval: Duration,
     pub(super) connection: watch::Sender<Connection>,
-    pub(super) orphans: watch::Receiver<Vec<String>>,
+    pub(super) orphans: watch::Receiver<Option<Vec<String>>>,
     /// Kept so that a Secret deleted by mistake is written again.
     pub(super) identity: Option<Identity>,
 }
@@ -66,7 +66,8 @@ impl CheckIn<'_> {
         let renewal = self.renew(&mut identity, &link).await;
         let home = identity.membership.as_ref().map_or("", |membership| &membership.grant.assignment.home);
         if !renewal.as_ref().is_err_and(|error| matches!(error, Error::Revoked) || error.is_silence()) {
-            let (lasts, orphans) = (SHORTEST_SILENCE.max(3 * self.interval), self.orphans.borrow_and_update().clone());
+            let (lasts, orphans) =
+                (SHORTEST_SILENCE.max(3 * self.interval), self.orphans.borrow_and_update().clone().unwrap_or_default());
             link.send(home, &Heartbeat { at: link.client.now(), lasts, orphans }).await?;
         }
         renewal

@@ -65,7 +65,7 @@ impl Agent {
         &self,
         mut connections: watch::Receiver<Connection>,
         corrected: &watch::Sender<Vec<CorrectedRelease>>,
-        orphans: &watch::Sender<Vec<String>>,
+        orphans: &watch::Sender<Option<Vec<String>>>,
         stop: &CancellationToken,
     ) {
         while !stop.is_cancelled() {

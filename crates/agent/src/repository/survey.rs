@@ -147,7 +147,7 @@ impl Survey {
         let restored = staying.into_iter().filter(is_back).collect();
         followed.retain(|it| dropped.iter().all(|dropped| dropped.id() != it.id()));
         for (releases, intent) in [(&dropped, Intent::Remove), (&followed, Intent::Follow)] {
-            releases.iter().for_each(|it| _ = coordinator.declare(id_of(it), spec(&it.context, intent.clone()), now));
+            releases.iter().for_each(|it| coordinator.declare(id_of(it), spec(&it.context, intent.clone()), now));
         }
         for (member, decision) in members.sound.iter().zip(&decisions) {
             coordinator.advance(&member.id(), GOAL, now);

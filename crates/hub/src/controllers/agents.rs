@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use agent::Destination;
-use kubernetes::leader::Grant;
+use kubernetes::leader::{Grant, overdue};
+use kubernetes::{Client, Limits};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -13,11 +13,14 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::hub::lock;
 use crate::id::Key;
 
-/// How long an agent may take to free its releases before it is cut off.
-const GRACE: Duration = Duration::from_secs(10);
+/// For all agents together. Hundreds start at once when a replica takes over, and must not crowd its Leases out.
+const HUB_LIMITS: Limits = Limits { in_flight: Some(32), ..Limits::UNQUEUED };
 
-#[derive(Default)]
-pub(crate) struct Agents(Mutex<HashMap<Key, Agent>>);
+pub(crate) struct Agents {
+    /// Their way to the hub's API server.
+    pub(super) hub: Client,
+    running: Mutex<HashMap<Key, Agent>>,
+}
 
 /// What an agent cannot take a change of while it runs.
 #[derive(PartialEq)]
@@ -33,12 +36,16 @@ struct Agent {
     /// A digest of the kubeconfig that it uses now.
     kubeconfig: String,
     destination: Destination,
-    orphans: watch::Receiver<Vec<String>>,
+    orphans: watch::Receiver<Option<Vec<String>>>,
     stop: CancellationToken,
     task: AbortOnDropHandle<()>,
 }
 
 impl Agents {
+    pub(super) fn new(hub: &Client) -> Self {
+        Self { hub: hub.limited(HUB_LIMITS), running: Mutex::default() }
+    }
+
     /// The cluster of an agent that is running with this set-up, once that has this kubeconfig.
     pub(super) fn update(
         &self,
@@ -47,7 +54,7 @@ impl Agents {
         kubeconfig: &str,
         config: &kube::Config,
     ) -> Result<Option<Destination>, agent::Error> {
-        let mut agents = lock(&self.0);
+        let mut agents = lock(&self.running);
         let running = agents.get_mut(cluster).filter(|agent| agent.setup == *setup && !agent.task.is_finished());
         let Some(agent) = running else { return Ok(None) };
         if agent.kubeconfig != kubeconfig {
@@ -58,8 +65,9 @@ impl Agents {
         Ok(Some(agent.destination.clone()))
     }
 
-    pub(super) fn orphans(&self, cluster: &Key) -> Vec<String> {
-        lock(&self.0).get(cluster).map(|agent| agent.orphans.borrow().clone()).unwrap_or_default()
+    /// None until an agent has looked.
+    pub(super) fn orphans(&self, cluster: &Key) -> Option<Vec<String>> {
+        lock(&self.running).get(cluster)?.orphans.borrow().clone()
     }
 
     /// Starts a cluster's agent in place of the one it has. It stops by itself when its grant is revoked.
@@ -75,29 +83,25 @@ impl Agents {
         let (orphans, destination) = (config.orphans.subscribe(), config.destination.clone());
         let stop = grant.revoked.child_token();
         let task = AbortOnDropHandle::new(tokio::spawn(serve(config, grant, stop.clone())));
-        lock(&self.0).insert(cluster.clone(), Agent { setup, kubeconfig, destination, orphans, stop, task });
+        lock(&self.running).insert(cluster.clone(), Agent { setup, kubeconfig, destination, orphans, stop, task });
     }
 
     pub(super) async fn remove(&self, cluster: &Key) {
-        let Some(agent) = lock(&self.0).remove(cluster) else { return };
+        let Some(agent) = lock(&self.running).remove(cluster) else { return };
         agent.stop.cancel();
         agent.task.await.ok();
     }
 
     /// Ends every agent at once, because another hub may be about to start its own.
     pub(crate) fn abort(&self) {
-        lock(&self.0).clear();
+        lock(&self.running).clear();
     }
 }
 
 /// No other replica serves the cluster before this has ended.
 async fn serve(config: agent::Config, _grant: Grant, stop: CancellationToken) {
-    let overdue = async {
-        stop.cancelled().await;
-        tokio::time::sleep(GRACE).await;
-    };
     tokio::select! {
         () = agent::serve(config, stop.clone()) => {}
-        () = overdue => {}
+        () = overdue(&stop) => {}
     }
 }

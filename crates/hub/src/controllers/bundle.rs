@@ -39,7 +39,7 @@ use crate::{Error, content};
 
 pub(super) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
     hub.server.caught_up(&[Kind::Bundle, Kind::BundleDeployment, Kind::Content, Kind::Secret]).await?;
-    let intent = hub.with(|index| index.intend(&id.key));
+    let intent = hub.in_turn(|index| index.intend(&id.key)).await;
     let answered = if intent.is_some() { answer_requests(hub, id).await } else { Ok(None) };
     if !matches!(answered, Ok(None)) {
         // A plan that has not seen the answers would write over them.
@@ -50,7 +50,7 @@ pub(super) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
         Some(Intent::Stored(object, digest)) => deploy_stored(hub, id, &object, digest).await,
         Some(Intent::Remove(cause)) => remove(hub, id, &cause).await,
         Some(Intent::Unknown) => {
-            carry_out(hub, id, hub.with(|index| index.plan_removal(&id.key, None, clock::steady()))).await
+            carry_out(hub, id, hub.in_turn(|index| index.plan_removal(&id.key, None, clock::steady())).await).await
         }
         None => take_steps(hub, id, hub.with(|index| index.plan_handback(&id.key))).await.map(|()| Requeue::OnChange),
     };
@@ -65,7 +65,7 @@ pub(super) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
 
 /// Carries out what people have asked for, and says when to look again, as for a freeze that will run out.
 async fn answer_requests(hub: &Hub, id: &Id) -> Result<Option<Duration>, Error> {
-    let plan = hub.with(|index| index.plan_requests(&id.key, clock::steady()));
+    let plan = hub.in_turn(|index| index.plan_requests(&id.key, clock::steady())).await;
     if plan.steps.is_empty() {
         return Ok(plan.again);
     }
@@ -136,12 +136,12 @@ async fn deploy(hub: &Hub, id: &Id, definition: Arc<Definition>) -> Reconciled {
         targeting = target => targeting?,
         () = outdated(hub, id, &wanted) => return Ok(Requeue::After(Duration::ZERO)),
     };
-    let plan = hub.with(|index| {
+    let plan = hub.in_turn(|index| {
         let plan = index.plan(&id.key, &targeting, clock::steady());
         index.bundles.entry(id.key.clone()).or_default().targeting = Some(targeting);
         plan
     });
-    carry_out(hub, id, plan?).await
+    carry_out(hub, id, plan.await?).await
 }
 
 /// Returns once the bundle is no longer to have this definition.
@@ -159,11 +159,12 @@ async fn outdated(hub: &Hub, id: &Id, definition: &Definition) {
 async fn remove(hub: &Hub, id: &Id, cause: &Cause) -> Reconciled {
     let definition = if matches!(cause, Cause::Dropped(_)) { last_definition(hub, id).await? } else { None };
     let retirement = Retirement { cause, definition: definition.as_deref() };
-    let (plan, object, is_sealed) = hub.with(|index| {
+    let planned = hub.in_turn(|index| {
         let entry = index.bundles.get(&id.key);
         let (object, is_sealed) = (entry.and_then(|it| it.object.clone()), entry.is_some_and(BundleEntry::is_sealed));
         (index.plan_removal(&id.key, Some(retirement), clock::steady()), object, is_sealed)
     });
+    let (plan, object, is_sealed) = planned.await;
     // Until its first scan a new leader deploys from sealed Bundles, and would install again what is removed here.
     if is_sealed && matches!(cause, Cause::Dropped(_)) && !plan.orders.is_empty() {
         hub.server.write(id, Write::annotate(labels::SEAL, "dropped")).await?;

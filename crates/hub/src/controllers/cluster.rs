@@ -24,7 +24,7 @@ use kubernetes::{ApiError, Client, Request};
 
 use super::agents::{Agents, Setup};
 use crate::Error;
-use crate::hub::{Hub, Role};
+use crate::hub::Hub;
 use crate::id::{Id, Kind};
 use crate::index::{Contact, Probe};
 use crate::kubeconfig::{self, Route};
@@ -32,7 +32,7 @@ use crate::model::digest_of;
 use crate::queue::{Reconciled, Requeue};
 use crate::registration::{self, Registrar};
 use crate::server::Write;
-use crate::share::slot_of_cluster;
+use crate::share::{Role, slot_of_cluster};
 
 const PROBE_EVERY: Duration = Duration::from_secs(10);
 const PROBE_LIMIT: Duration = Duration::from_secs(5);
@@ -60,7 +60,7 @@ async fn administer(hub: &Hub, registrar: &Registrar, id: &Id, cluster: Option<&
     hub.server.caught_up(&[Kind::Namespace]).await?;
     let namespace = Kind::Namespace.named("", &hub.ownership.cluster_namespace(&id.key));
     let existing = hub.with(|index| index.namespaces.get(&namespace.key.name).cloned());
-    if !cluster.is_some_and(Route::is_agent) {
+    if cluster.is_none_or(|it| hub.ownership.reaches(it)) {
         registration::agent::revoke(registrar, id, &namespace.key.name).await?;
     }
     let Some(cluster) = cluster.filter(|it| hub.ownership.serves_cluster(&it.metadata)) else {
@@ -93,7 +93,7 @@ async fn serve(hub: &Hub, agents: &Agents, id: &Id, cluster: &Cluster, grant: Gr
     if matches!(contact, Contact::Refused(_)) {
         agents.remove(&id.key).await;
     }
-    let probe = Probe { contact, last_seen, orphans: Some(agents.orphans(&id.key)) };
+    let probe = Probe { contact, last_seen, orphans: agents.orphans(&id.key) };
     hub.with(|index| (!revoked.is_cancelled()).then(|| index.record_probe(&id.key, probe)));
     Ok(Requeue::After(PROBE_EVERY))
 }
@@ -123,7 +123,7 @@ async fn connect(hub: &Hub, agents: &Agents, id: &Id, cluster: &Cluster, grant: 
     let destination = destination.with_sops_for(&hub.settings.access.sops_namespaces);
     let (target, orphans) = (destination.cluster().clone(), tokio::sync::watch::Sender::default());
     let namespace = hub.ownership.cluster_namespace(&id.key);
-    let config = agent::Config { hub: hub.client.clone(), namespace, destination, orphans };
+    let config = agent::Config { hub: agents.hub.clone(), namespace, destination, orphans };
     agents.start(&id.key, grant, setup, digest, config).await;
     Ok(target)
 }

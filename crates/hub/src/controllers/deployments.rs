@@ -43,8 +43,12 @@ async fn take_step(hub: &Hub, id: &Id, step: Step) -> Result<(), Error> {
 
 pub(crate) fn write_for(change: Change) -> Option<Write> {
     Some(match change {
-        Change::Create(object) => Write::create(&object),
-        Change::Update(object) => Write::update(&object.metadata, &object.spec),
+        Change::Create(desired) => Write::create(&desired.to_object()),
+        Change::Update { desired, version } => {
+            let api::BundleDeployment { mut metadata, spec, .. } = desired.to_object();
+            metadata.resource_version = Some(version.to_string());
+            Write::update(&metadata, &spec)
+        }
         Change::Freeze { paused, off_schedule } => {
             Write::Merge(json!({ "spec": { "paused": paused, "offSchedule": off_schedule } }))
         }

@@ -1,7 +1,7 @@
 //! The hub's controllers. Each asks the index what to do, fetches or writes, and tells the index what came of it.
 //!
-//! They have one [work queue](crate::queue). A reconcile runs only while its object is in this replica's
-//! [share](crate::share), and is cancelled when that goes to another.
+//! They have one [work queue](crate::queue). The reconcile of a source or a bundle runs only while that is in this
+//! replica's [share](crate::share), and is cancelled when it goes to another.
 
 mod agents;
 mod bundle;
@@ -35,7 +35,7 @@ pub(crate) struct Controllers {
 
 impl Controllers {
     pub(crate) fn new(hub: Arc<Hub>) -> Self {
-        Self { agents: Agents::default(), registrar: Registrar::new(hub.clone()), remotes: Remotes::new(), hub }
+        Self { agents: Agents::new(&hub.client), registrar: Registrar::new(hub.clone()), remotes: Remotes::new(), hub }
     }
 
     pub(crate) fn spawn(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
@@ -56,6 +56,7 @@ impl Controllers {
         let Self { hub, agents, registrar, .. } = &*self;
         match id.kind {
             Kind::Cluster => cluster::reconcile(hub, agents, registrar, &id).await,
+            Kind::Schedule => schedule::reconcile(hub, &id).await,
             Kind::ClusterRegistration => registration::request::reconcile(hub, &id).await,
             Kind::ClusterRegistrationToken => registration::token::reconcile(registrar, &id).await,
             _ => {
@@ -83,7 +84,6 @@ impl Controllers {
                 Owner::new(&id.key.namespace, &source.key.name).scope(Box::pin(bundle::reconcile(hub, &id))).await
             }
             Kind::Namespace => deployments::reconcile_deliveries(hub, &id).await,
-            Kind::Schedule => schedule::reconcile(hub, &id).await,
             _ => Ok(Requeue::OnChange),
         }
     }

@@ -10,11 +10,9 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::{Metric, Registry};
 
-use kubernetes::leader::POOL;
-
-use crate::hub::Role;
 use crate::id::{Key, Kind};
 use crate::index::{Index, SourceObject, Timings};
+use crate::share::{CLUSTER_SLOTS, NAMESPACE_SLOTS, Role};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -30,17 +28,17 @@ struct Family {
 
 impl Snapshot {
     /// A replica reports only on the resources of its shard and its namespaces, so that sums over replicas are right.
-    pub(super) fn of(index: &Index, role: Role) -> Self {
+    pub(super) fn of(index: &Index) -> Self {
         let mut snapshot = Self::default();
         sources(index, &mut snapshot);
         bundles(index, &mut snapshot);
         clusters(index, &mut snapshot);
-        for (what, slots) in [("namespace", 0..POOL), ("cluster", POOL..2 * POOL)] {
+        for (what, slots) in [("namespace", NAMESPACE_SLOTS), ("cluster", CLUSTER_SLOTS)] {
+            let help = format!("How many of the {} slots of {what}s this replica serves", slots.len());
             let count = ConstGauge::new(index.share.slots.range(slots).count() as i64);
-            let help = format!("How many of the {POOL} slots of {what}s this replica serves");
             snapshot.add(format!("moorline_{what}_slots"), &help, Labels::new(), count);
         }
-        let leads = ConstGauge::new(i64::from(role == Role::Leader));
+        let leads = ConstGauge::new(i64::from(index.share.role == Role::Leader));
         snapshot.add("moorline_leader".into(), "Whether this replica leads", Labels::new(), leads);
         snapshot
     }
@@ -249,7 +247,7 @@ mod tests {
         let timings = &mut index.sources.get_mut(&Kind::GitRepo.id(&key)).unwrap().timings;
         timings.scans.record(std::time::Duration::from_millis(300), &Ok::<(), ()>(()));
 
-        let text = Snapshot::of(&index, Role::Leader).encode();
+        let text = Snapshot::of(&index).encode();
         for line in [
             r#"fleet_gitrepo_ready_clusters{name="app",namespace="ns",repo="https://git.example/a",branch="\"",paths=""} 0"#,
             "# TYPE fleet_gitjobs_created_success_total counter",
@@ -262,6 +260,6 @@ mod tests {
         }
         assert_eq!(text.matches("# HELP ").count(), text.matches("# TYPE ").count());
         index.set_slots(&Default::default(), jiff::Timestamp::UNIX_EPOCH);
-        assert!(!Snapshot::of(&index, Role::Standby).encode().contains("fleet_"));
+        assert!(!Snapshot::of(&index).encode().contains("fleet_"));
     }
 }

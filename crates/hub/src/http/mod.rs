@@ -18,7 +18,8 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::hub::{Hub, Role};
+use crate::hub::Hub;
+use crate::share::Role;
 use crate::{Error, Settings};
 
 /// The hub of the current term.
@@ -54,8 +55,7 @@ async fn ready(State(current): State<Current>) -> (StatusCode, &'static str) {
 
 async fn metrics(State(current): State<Current>) -> impl IntoResponse {
     let hub = current.borrow().clone();
-    let role = hub.role();
-    let mut snapshot = hub.with(|index| metrics::Snapshot::of(index, role));
+    let mut snapshot = hub.with(|index| metrics::Snapshot::of(index));
     crate::hub::lock(&hub.notifiers).iter().for_each(|(key, notifier)| snapshot.add_notifier(key, notifier));
     ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], snapshot.encode())
 }

@@ -16,10 +16,11 @@ use tokio::sync::Semaphore;
 use super::Current;
 use super::push::{Provider, Push};
 use crate::Error;
-use crate::hub::{Hub, Role};
+use crate::hub::Hub;
 use crate::id::{Id, Key};
 use crate::index::SourceObject;
 use crate::server::Write;
+use crate::share::Role;
 
 const MAX_BODY: usize = 5 << 20;
 const READ_LIMIT: Duration = Duration::from_secs(10);

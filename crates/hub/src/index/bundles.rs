@@ -173,6 +173,7 @@ impl Index {
 
     /// Records how a reconcile ended, and forgets a bundle of which nothing is left.
     pub(crate) fn conclude(&mut self, key: &Key, failure: Option<String>) {
+        self.adopt(key);
         self.wake_deliveries();
         let Some(entry) = self.bundles.get_mut(key) else { return };
         entry.failure = failure;

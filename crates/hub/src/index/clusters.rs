@@ -40,7 +40,7 @@ pub(crate) struct Probe {
     pub(crate) contact: Contact,
     /// The time of day.
     pub(crate) last_seen: Option<Timestamp>,
-    /// Bundles that run there with no deployment; none if its own agent reports those.
+    /// Bundles that run there with no deployment; none until its agent has said.
     pub(crate) orphans: Option<Vec<String>>,
 }
 

@@ -7,8 +7,8 @@ use kubernetes::leader::{Layout, POOL, Slot};
 
 use super::Index;
 use super::sources::SourceEntry;
-use crate::id::{Id, Key, Kind};
-use crate::share::{POOLS, slot_of_cluster, slot_of_namespace};
+use crate::id::{Id, Key, Kind, within};
+use crate::share::{POOLS, Role, slot_of_cluster, slot_of_namespace};
 
 impl Index {
     /// Namespaces go together while one deploys to a cluster of the other.
@@ -35,6 +35,7 @@ impl Index {
         for key in Vec::from_iter(self.bundles.keys().filter(|key| has_moved(key)).cloned()) {
             self.forget_plan(&key);
             moved.push(Kind::Bundle.id(&key));
+            self.inherited.extend(self.share.has_namespace(&key.namespace).then_some(key));
         }
         for (key, entry) in &mut self.clusters {
             let has_other_agent = changed.contains(&slot_of_cluster(key));
@@ -48,14 +49,49 @@ impl Index {
         self.wake_deliveries();
     }
 
-    pub(crate) fn lead(&mut self) {
-        self.share.is_leader = true;
-        let stated = self.namespaces.values().filter_map(|namespace| namespace.cluster.as_ref());
-        self.due.extend(self.clusters.keys().chain(stated).map(|key| Kind::Cluster.id(key)));
+    pub(crate) fn set_role(&mut self, role: Role) {
+        self.share.role = role;
+        if role == Role::Leader {
+            let stated = self.namespaces.values().filter_map(|namespace| namespace.cluster.as_ref());
+            self.due.extend(self.clusters.keys().chain(stated).map(|key| Kind::Cluster.id(key)));
+        }
+    }
+
+    /// The bundles of a namespace that this replica has taken over, and has yet to reconcile.
+    fn inherited_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Key> {
+        self.inherited.range(Key::new(namespace, "")..).take_while(move |key| *key.namespace == *namespace)
+    }
+
+    pub(crate) fn inherited_of<'a>(&'a self, source: &'a Id) -> impl Iterator<Item = &'a Key> {
+        self.inherited_in(&source.key.namespace).filter(move |key| self.owning_source(key).as_ref() == Some(source))
+    }
+
+    /// Whether a namespace is this replica's, and it has reconciled all the bundles that came with it.
+    pub(crate) fn knows_bundles_in(&self, namespace: &str) -> bool {
+        self.share.has_namespace(namespace) && self.inherited_in(namespace).next().is_none()
+    }
+
+    pub(crate) fn is_inherited(&self, bundle: &Key) -> bool {
+        self.inherited.contains(bundle)
+    }
+
+    /// Notes that a bundle's deployments say what this replica wants of them, and wakes the statuses that waited for that.
+    pub(crate) fn adopt(&mut self, bundle: &Key) {
+        let namespace = &*bundle.namespace;
+        if !self.inherited.remove(bundle) {
+            return;
+        }
+        self.stale.extend(self.owning_source(bundle));
+        if self.knows_bundles_in(namespace) {
+            self.stale.extend(within(&self.clusters, namespace).map(|(key, _)| Kind::Cluster.id(key)));
+            self.stale.extend(within(&self.groups, namespace).map(|(key, _)| Kind::ClusterGroup.id(key)));
+            self.stale.extend(Vec::from_iter(self.sources_in(namespace).map(|(id, _)| id.clone())));
+        }
     }
 
     /// Keeps no more of a bundle than its watches show.
     pub(crate) fn forget_plan(&mut self, key: &Key) {
+        self.inherited.remove(key);
         let Some(entry) = self.bundles.get_mut(key) else { return };
         (entry.planned, entry.targeting, entry.last_definition, entry.failure) = Default::default();
         if std::mem::take(&mut entry.deploying) | entry.source.take().is_some() {
@@ -72,7 +108,7 @@ impl Index {
     /// The slot that an object's reconcile is part of; none if its controller sees to that itself.
     pub(crate) fn slot_of(&self, id: &Id) -> Option<Slot> {
         match id.kind {
-            Kind::GitRepo | Kind::HelmOp | Kind::Bundle | Kind::Schedule => Some(slot_of_namespace(&id.key.namespace)),
+            Kind::GitRepo | Kind::HelmOp | Kind::Bundle => Some(slot_of_namespace(&id.key.namespace)),
             Kind::Namespace => {
                 let awaiting = self.awaiting_delivery.get(&id.key.name)?.iter().filter_map(|key| self.observed(key));
                 let mut namespaces = awaiting.map(|observed| &observed.bundle.namespace);
@@ -89,7 +125,7 @@ impl Index {
 
     /// Whether this replica is the one to say if a cluster answers.
     pub(crate) fn probes(&self, key: &Key, cluster: &api::Cluster) -> bool {
-        if self.ownership.reaches(cluster) { self.share.has_cluster(key) } else { self.share.is_leader }
+        if self.ownership.reaches(cluster) { self.share.has_cluster(key) } else { self.share.role == Role::Leader }
     }
 
     /// As a replica that has just started alone.
@@ -97,6 +133,6 @@ impl Index {
     pub(crate) fn take_over(&mut self, now: Timestamp) {
         self.set_slots(&BTreeSet::new(), now);
         self.set_slots(&(0..POOLS * POOL).collect(), now);
-        self.lead();
+        self.set_role(Role::Leader);
     }
 }

@@ -39,6 +39,8 @@ pub(crate) struct Index {
     /// This hub, as an [`api::Owner`] names it.
     pub(crate) hub_id: String,
     pub(crate) share: Share,
+    /// The bundles that came to this replica with a slot, and that it has not reconciled yet. What they want is unknown.
+    inherited: BTreeSet<Key>,
     /// Every time in the index is steady time. This gives the time of day for one.
     pub(crate) clock: Offset,
     pub(crate) sources: BTreeMap<Id, SourceEntry>,
@@ -52,8 +54,8 @@ pub(crate) struct Index {
     mappings: BTreeMap<Key, Arc<BundleNamespaceMapping>>,
     restrictions: BTreeMap<Key, Arc<GitRepoRestriction>>,
     policies: BTreeMap<Key, Arc<Policy>>,
-    /// One for each deployment that exists or should, by the deployment's key.
-    pub(crate) deployments: BTreeMap<Key, DeploymentEntry>,
+    /// One for each deployment that exists or should, by the deployment's key. Boxed, since a B-tree is half empty.
+    pub(crate) deployments: BTreeMap<Key, Box<DeploymentEntry>>,
     /// The deployments that wait to hear what their cluster lacks of a commit, by their namespace.
     pub(crate) awaiting_delivery: HashMap<Arc<str>, BTreeSet<Key>>,
     /// The removals that were ordered within the [window](api::REMOVAL_WINDOW), by their deployments' keys.

@@ -95,7 +95,7 @@ pub(crate) struct Totals {
     pub(crate) troubled: BTreeSet<(Reverse<State>, Key)>,
     pub(crate) leaving: BTreeSet<Key>,
     /// A source's clusters, or a cluster's sources.
-    pub(crate) members: BTreeMap<Id, Member>,
+    pub(crate) members: BTreeMap<Id, Box<Member>>,
     pub(crate) unready_members: i64,
 }
 
@@ -190,8 +190,9 @@ impl Totals {
 fn toggle<T: Ord>(set: &mut BTreeSet<T>, item: T, times: i64) {
     if times > 0 {
         set.insert(item);
-    } else {
-        set.remove(&item);
+    } else if set.remove(&item) && set.is_empty() {
+        // An emptied set keeps its last node, and every cluster has one.
+        set.clear();
     }
 }
 

@@ -1,4 +1,4 @@
-//! A BundleDeployment: the little that the hub remembers of one, and the whole of one that it writes.
+//! The little that the hub remembers of a BundleDeployment.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::{Arc, Weak};
@@ -6,9 +6,8 @@ use std::sync::{Arc, Weak};
 pub(crate) use api::source_of;
 use api::store::{from_versioned, to_versioned};
 use api::{
-    BundleDeployment, Condition, DeployedObject, DeploymentSpec, HeldRemoval, History, ModifiedStatus, NonReadyStatus,
-    ObjectMeta, Options, PastRevision, Reason, Removal, ResourceCounts, RevisionInputs, RolloutState, State, StringMap,
-    labels,
+    BundleDeployment, Condition, DeployedObject, HeldRemoval, History, ModifiedStatus, NonReadyStatus, ObjectMeta,
+    Options, PastRevision, Reason, Removal, ResourceCounts, RevisionInputs, RolloutState, State, labels,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -226,6 +225,18 @@ impl Observed {
         self.removal.as_ref().map_or_else(|| self.live.id.to_string(), |order| order.receipt())
     }
 
+    /// The annotations that others have written, and that stay when it is pointed at this revision.
+    pub(crate) fn notes_kept_for(&self, revision: &str) -> Vec<(&'static str, String)> {
+        let of_occasion = [
+            (labels::APPROVAL, &self.approval),
+            (labels::DELIVERY, &self.delivery),
+            (labels::REMOVAL_APPROVAL, &self.removal_approval),
+        ];
+        let is_same_occasion = *self.live.id == *revision && self.removal.is_none();
+        let kept = of_occasion.into_iter().filter(|_| is_same_occasion).chain([(labels::REQUESTS, &self.requests)]);
+        kept.filter_map(|(key, text)| Some((key, text.as_deref()?.into()))).collect()
+    }
+
     /// Its agent has applied it, or has got far enough to know its objects.
     pub(crate) fn has_answered(&self) -> bool {
         use Reason::*;
@@ -297,88 +308,4 @@ pub(crate) fn fingerprint(object: &BundleDeployment) -> u64 {
 /// None if there is nothing to say.
 pub(crate) fn annotation_of<T: Default + PartialEq + Serialize>(value: &T) -> Option<String> {
     (*value != T::default()).then(|| to_versioned(value))
-}
-
-/// A deployment as it should be.
-pub(crate) struct Desired<'a> {
-    pub(crate) bundle_key: &'a Key,
-    pub(crate) bundle: &'a bundle::Bundle,
-    pub(crate) cluster: &'a Key,
-    pub(crate) owner: &'a str,
-    pub(crate) sequence: u64,
-    /// Why it keeps a revision whose objects the wanted one would delete.
-    pub(crate) held: Option<HeldRemoval>,
-    pub(crate) live: Pointer,
-    pub(crate) staged: &'a Revision,
-    pub(crate) paused: bool,
-    pub(crate) off_schedule: bool,
-    pub(crate) trial: Option<Trial>,
-    pub(crate) rejected: bool,
-    pub(crate) depends_on: &'a [api::Dependency],
-    pub(crate) rollout: RolloutState,
-    pub(crate) history: History,
-    /// What the revision dropped may have moved to a bundle that could not be read, so it must stay for now.
-    pub(crate) incomplete: bool,
-}
-
-impl Desired<'_> {
-    pub(crate) fn into_object(self, observed: Option<&Observed>) -> BundleDeployment {
-        let same_occasion = observed.filter(|observed| observed.live.id == self.live.id && observed.removal.is_none());
-        let notes = [
-            (labels::APPROVAL, same_occasion.and_then(|observed| observed.approval.as_deref()).map(Into::into)),
-            (labels::DELIVERY, same_occasion.and_then(|observed| observed.delivery.as_deref()).map(Into::into)),
-            (labels::REMOVAL_APPROVAL, same_occasion.and_then(|it| it.removal_approval.as_deref()).map(Into::into)),
-            (labels::HELD_REMOVAL, self.held.as_ref().map(HeldRemoval::to_annotation)),
-            (labels::ROLLOUT, annotation_of(&self.rollout)),
-            (labels::HISTORY, annotation_of(&self.history)),
-            (labels::REQUESTS, observed.and_then(|observed| observed.requests.as_deref()).map(Into::into)),
-            (labels::OWNER, Some(self.owner.into())),
-            (labels::SEQUENCE, Some(self.sequence.to_string())),
-            (labels::TRIAL, self.trial.as_ref().map(to_versioned)),
-            (labels::REJECTED, self.rejected.then(|| self.staged.id.to_string())),
-            (labels::INCOMPLETE, self.incomplete.then(|| "true".into())),
-            (labels::WARNINGS, Some(self.staged.warnings.clone()).filter(|warnings| !warnings.is_empty())),
-        ];
-        let metadata = ObjectMeta {
-            name: Some(self.bundle_key.name.to_string()),
-            labels: Some(self.labels()),
-            annotations: Some(notes.into_iter().filter_map(|(key, text)| Some((key.into(), text?))).collect()),
-            ..ObjectMeta::default()
-        };
-        let held_back = self.live.id != self.staged.id;
-        let spec = DeploymentSpec {
-            deployment_id: self.live.id.to_string(),
-            correct_drift: self.live.options.correct_drift.clone(),
-            options: Options::clone(&self.live.options),
-            values_hash: self.live.values_hash,
-            staged_deployment_id: self.staged.id.to_string(),
-            staged_options: if held_back { Options::clone(&self.staged.options) } else { Options::default() },
-            depends_on: self.depends_on.to_vec(),
-            paused: self.paused,
-            off_schedule: self.off_schedule,
-            ..DeploymentSpec::default()
-        };
-        BundleDeployment { metadata, spec, ..BundleDeployment::default() }
-    }
-
-    /// Ours are set last: agents trust them, so no label of the bundle's may stand in for one.
-    fn labels(&self) -> StringMap {
-        let mut all = self.bundle.labels.clone();
-        all.retain(|key, _| {
-            key != labels::COMMIT && (key.starts_with("fleet.cattle.io/") || !key.contains("cattle.io/"))
-        });
-        let ours = [
-            (labels::BUNDLE_NAME, &*self.bundle_key.name),
-            (labels::BUNDLE_NAMESPACE, &self.bundle_key.namespace),
-            (labels::CLUSTER, &self.cluster.name),
-            (labels::CLUSTER_NAMESPACE, &self.cluster.namespace),
-            (labels::CONTENT_NAME, self.live.content_name()),
-            (labels::COMMIT, &self.live.commit),
-            (labels::MANAGED, "true"),
-        ];
-        all.extend(
-            ours.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| (key.into(), value.into())),
-        );
-        all
-    }
 }

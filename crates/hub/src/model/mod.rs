@@ -2,6 +2,7 @@
 
 pub(crate) mod definition;
 pub(crate) mod deployment;
+pub(crate) mod desired;
 pub(crate) mod policies;
 pub(crate) mod rollout;
 pub(crate) mod schedule;

@@ -14,7 +14,6 @@ use futures::StreamExt;
 use kube::api::{Patch, PatchParams};
 use kube::core::{ApiResource, DynamicObject};
 use kubernetes::Doing;
-use kubernetes::leader::POOL;
 use kubernetes::watch::{Update, Watch};
 use notify::Input;
 use serde_json::json;
@@ -25,29 +24,29 @@ use tokio_util::sync::CancellationToken;
 
 use crate::hub::{Hub, lock};
 use crate::id::{Key, Kind};
-use crate::share::slot_of_namespace;
+use crate::share::{NAMESPACE_SLOTS, slot_of_namespace};
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(10);
 /// After a look at the index it rests this many times as long as that took, however large the fleet is.
 const REST_FACTOR: u32 = 20;
 const MOST_IN_NAMESPACE: usize = 32;
-/// How long a hub that is stopping waits for requests that are under way.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+/// How long a hub that is stopping waits for requests that are under way, which a receiver has ten seconds to answer.
+const LAST_WORDS: Duration = Duration::from_secs(12);
 
 /// By UID, since a Notifier that is made again has told nothing.
 type Inputs = HashMap<Option<String>, watch::Sender<Input>>;
 
 /// It never returns.
 pub(crate) async fn run(hub: Arc<Hub>) {
-    let (mut grants, of_namespaces) = (hub.grants.subscribe(), ..POOL);
+    let mut grants = hub.grants.subscribe();
     loop {
         // They are held until every message that is under way has been noted, or the next replica would repeat it.
-        let held: Vec<_> = grants.borrow().range(of_namespaces).map(|(slot, grant)| (*slot, grant.clone())).collect();
+        let held: Vec<_> = grants.borrow().range(NAMESPACE_SLOTS).map(|(slot, grant)| (*slot, grant.clone())).collect();
         let stop = CancellationToken::new();
         let changed = async {
             let slots = || held.iter().map(|(slot, _)| slot);
-            grants.wait_for(|all| !all.range(of_namespaces).map(|(slot, _)| slot).eq(slots())).await.ok();
+            grants.wait_for(|all| !all.range(NAMESPACE_SLOTS).map(|(slot, _)| slot).eq(slots())).await.ok();
             stop.cancel();
         };
         match held.is_empty() {

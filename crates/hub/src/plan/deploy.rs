@@ -1,6 +1,7 @@
 //! From a bundle's targeting to the changes that its deployments need. Planned twice, the second plan changes nothing.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use api::{Action, ActionKind, Commit, History, Rollback, RolloutState, Soak};
@@ -19,22 +20,16 @@ use crate::explain::{Cause, Wait};
 use crate::id::Key;
 use crate::index::{Index, Planned, Want};
 use crate::model::definition::Definition;
-use crate::model::deployment::{Desired, Observed, Pointer, Trial, fingerprint};
+use crate::model::deployment::{Observed, Pointer, Trial, fingerprint};
+use crate::model::desired::Desired;
 use crate::model::rollout::{Hold, Rollout};
 use crate::model::targeting::{Revision, Targeting};
 use crate::model::{after, until};
 
-/// Whether the source's last scan read every bundle.
-enum LastScan {
-    NotYet,
-    Partial,
-    Complete,
-}
-
 /// What one plan goes by.
 struct Planner<'a> {
     key: &'a Key,
-    definition: &'a Definition,
+    definition: &'a Arc<Definition>,
     targets: Vec<TargetedCluster<'a>>,
     rollout: Rollout,
     /// The last partition that has a cluster without the wanted revision.
@@ -42,10 +37,11 @@ struct Planner<'a> {
     commit: Commit,
     /// The cluster on which the wanted revision failed its trial.
     failed_on: Option<&'a Key>,
-    last_scan: LastScan,
+    /// The source has been scanned, and every bundle of it could be read.
+    is_scan_complete: bool,
     knowledge: Knowledge,
     /// As its annotation has it.
-    owner: String,
+    owner: Arc<str>,
     now: Timestamp,
     clock: Offset,
 }
@@ -71,7 +67,7 @@ impl Index {
             match target.relocation {
                 Some(Relocation::Undecided) => plan.look_again(Duration::from_millis(200)),
                 Some(Relocation::Held(_)) => plan.look_again(HELD_RECHECK),
-                None => {}
+                Some(Relocation::Unscanned) | None => {}
             }
             rolling |= hold.is_some_and(|hold| hold != Hold::Itself);
             rolling |= target.trial().is_some_and(|trial| trial.deadline.is_some());
@@ -98,11 +94,12 @@ impl Index {
             .retain(|it| !self.cluster_of(it).is_some_and(|(key, cluster)| targeting.is_behind(key, &cluster.view)));
         let retirement = Retirement { cause: &Cause::Untargeted, definition: Some(&targeting.definition) };
         self.retire(key, &unwanted, Some(retirement), now, &mut plan);
+        self.adopt(key);
         Ok(plan)
     }
 
     fn planner<'a>(&'a self, key: &'a Key, targeting: &'a Targeting, now: Timestamp) -> Result<Planner<'a>, Error> {
-        let definition = &*targeting.definition;
+        let definition = &targeting.definition;
         let spec = &definition.bundle.spec;
         let namespaces: BTreeSet<_> = targeting.answers().map(|(cluster, _)| &*cluster.namespace).collect();
         if let Some(problem) = self.broken_selector(&key.namespace, spec, &namespaces) {
@@ -151,11 +148,7 @@ impl Index {
         gates::close(&mut targets, &rollout, &definition.gates);
         let last_waiting = targets.iter().filter(|target| !target.is_current()).map(|target| target.partition).max();
         let failed_on = targets.iter().find(|target| target.has_failed(now)).map(|target| target.cluster_key);
-        let last_scan = match self.source_of(key).map(|source| &source.scan) {
-            Some(None) => LastScan::NotYet,
-            Some(Some(scan)) if !scan.complete => LastScan::Partial,
-            _ => LastScan::Complete,
-        };
+        let is_scan_complete = self.source_of(key).is_none_or(|it| it.scan.as_ref().is_some_and(|scan| scan.complete));
         let repositories = self.source_of(key).map(|source| api::Owner::repository(&source.object.address()));
         let owner =
             api::Owner { hub: self.hub_id.clone(), repositories: Vec::from_iter(repositories), ..Default::default() };
@@ -167,9 +160,9 @@ impl Index {
             last_waiting,
             commit: definition.commit(),
             failed_on,
-            last_scan,
+            is_scan_complete,
             knowledge,
-            owner: owner.to_annotation(),
+            owner: owner.to_annotation().into(),
             now,
             clock: self.clock,
         })
@@ -197,11 +190,8 @@ impl Planner<'_> {
             (None, _) if hold.is_some() => return None,
             _ => self.advance(target, revision),
         };
-        let incomplete = target.observed.is_some_and(|observed| match self.last_scan {
-            LastScan::Complete => false,
-            LastScan::Partial => observed.incomplete || observed.live.id != live.id,
-            LastScan::NotYet => observed.incomplete,
-        });
+        let incomplete =
+            !self.is_scan_complete && target.observed.is_some_and(|it| it.incomplete || it.live.id != live.id);
         let sequence = match target.observed.filter(|it| it.live.id == live.id && it.removal.is_none()) {
             None => self.knowledge.next(target.observed, self.now),
             // A revision that the rollout keeps in place may be one that the cluster has long left behind.
@@ -220,28 +210,27 @@ impl Planner<'_> {
                     .filter(|it| hold.is_some() && it.is_released())
                     .and_then(|it| relocation::held(it).cloned()),
             },
-            owner: &self.owner,
+            owner: self.owner.clone(),
             sequence,
-            bundle_key: self.key,
-            bundle: &self.definition.bundle,
-            cluster: target.cluster_key,
+            bundle: self.key.clone(),
+            definition: self.definition.clone(),
+            cluster: target.cluster_key.clone(),
+            kept_notes: target.observed.map(|observed| observed.notes_kept_for(&live.id)).unwrap_or_default(),
             live,
-            staged: revision,
+            staged: revision.clone(),
             paused: target.stop.paused,
             off_schedule: target.stop.off_schedule,
-            // What it depends on may be broken or rolled back too, and that must not keep a rollback waiting.
-            depends_on: if target.is_rolling_back() { &[] } else { &self.definition.bundle.spec.depends_on },
+            is_rolling_back: target.is_rolling_back(),
             rollout,
             history,
             trial,
             rejected: target.has_failed(self.now),
             incomplete,
         };
-        let object = desired.into_object(target.observed);
         let change = match target.observed {
-            None => Some(Change::Create(Box::new(object))),
-            Some(observed) if observed.fingerprint == fingerprint(&object) => None,
-            Some(_) => Some(Change::Update(Box::new(object))),
+            None => Some(Change::Create(Box::new(desired))),
+            Some(observed) if observed.fingerprint == fingerprint(&desired.to_object()) => None,
+            Some(observed) => Some(Change::Update { desired: Box::new(desired), version: observed.version }),
         };
         Some(Step { key: target.key.clone(), revision: needed, change })
     }
@@ -324,8 +313,10 @@ impl Planner<'_> {
     }
 
     fn wait(&self, target: &TargetedCluster, hold: Hold) -> Wait {
-        if let Some(Relocation::Held(held)) = &target.relocation {
-            return Wait::Approval(held.brake.clone());
+        match &target.relocation {
+            Some(Relocation::Held(held)) => return Wait::Approval(held.brake.clone()),
+            Some(Relocation::Unscanned) => return Wait::Scan,
+            Some(Relocation::Undecided) | None => {}
         }
         let by = target.pin.as_ref().and_then(|_| target.rollout()?.rollback.as_ref()?.by.clone());
         if let Some(by) = by {

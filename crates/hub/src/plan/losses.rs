@@ -71,7 +71,7 @@ impl<'a> Losses<'a> {
         let here = || within(&self.index.deployments, &deployment.namespace);
         let removed = within(&self.index.recent_removals, &deployment.namespace);
         let fates = here().filter_map(|(_, it)| self.fate(it)).chain(removed.filter_map(|it| self.fate_after(it)));
-        let staying = || here().filter(|(_, other)| other.want.is_some());
+        let staying = || here().filter(|(_, other)| !other.is_leaving());
         let empty =
             staying().filter(|(_, other)| other.is_empty() && other.bundle().is_some_and(|it| self.is_family(it)));
         Loss {
@@ -110,12 +110,14 @@ impl<'a> Losses<'a> {
     /// `None` for one that came with the change, or whose removal has been ordered.
     fn fate(&self, deployment: &DeploymentEntry) -> Option<Fate> {
         let observed = deployment.observed.as_deref().filter(|observed| observed.removal.is_none())?;
-        match deployment.leaving.as_ref().map(|leaving| leaving.departure) {
-            Some(Some(_)) if observed.is_superseded => Some(Fate::Staying),
-            Some(Some(_)) if observed.is_released() => Some(Fate::Approved),
-            Some(Some(_)) => Some(Fate::Going),
-            Some(None) => Some(Fate::Staying),
-            None => observed.applied_since.filter(|applied| *applied <= self.since).map(|_| Fate::Staying),
+        match &deployment.leaving {
+            Some(leaving) if leaving.departure.is_none() => Some(Fate::Staying),
+            _ if !deployment.is_leaving() => {
+                observed.applied_since.filter(|it| *it <= self.since).map(|_| Fate::Staying)
+            }
+            _ if observed.is_superseded => Some(Fate::Staying),
+            _ if observed.is_released() => Some(Fate::Approved),
+            _ => Some(Fate::Going),
         }
     }
 
@@ -137,8 +139,8 @@ impl<'a> Losses<'a> {
 
     fn needed_by(&self, deployment: &Key) -> Option<String> {
         let here = || within(&self.index.deployments, &deployment.namespace);
-        here().find(|(_, it)| it.want.is_some() && it.observed.as_ref().is_some_and(|it| it.has_dependencies))?;
-        let running = here().filter(|(_, it)| it.want.is_some() || self.fate(it) == Some(Fate::Going));
+        here().find(|(_, it)| !it.is_leaving() && it.observed.as_ref().is_some_and(|it| it.has_dependencies))?;
+        let running = here().filter(|(_, it)| !it.is_leaving() || self.fate(it) == Some(Fate::Going));
         let dependents = running.filter_map(|(key, deployment)| {
             let bundle = self.index.bundles.get(deployment.bundle()?)?.object.as_deref()?;
             let mut labels = bundle.metadata.labels.clone().unwrap_or_default();
@@ -147,7 +149,7 @@ impl<'a> Losses<'a> {
                 name: &key.name,
                 labels,
                 depends_on: &bundle.spec.depends_on,
-                is_leaving: deployment.want.is_none(),
+                is_leaving: deployment.is_leaving(),
             })
         });
         Dependent::keeping(&deployment.name, &dependents.collect::<Vec<_>>())
@@ -166,6 +168,6 @@ impl<'a> Losses<'a> {
     fn deployments(&self, bundle: &Key) -> impl Iterator<Item = (&'a Key, &'a DeploymentEntry)> + use<'a> {
         let index = self.index;
         let keys = index.bundles.get(bundle).into_iter().flat_map(|entry| &entry.deployments);
-        keys.filter_map(|key| index.deployments.get_key_value(key))
+        keys.filter_map(|key| Some((key, &**index.deployments.get(key)?)))
     }
 }

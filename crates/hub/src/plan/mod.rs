@@ -18,12 +18,13 @@ mod wait;
 use std::sync::Arc;
 use std::time::Duration;
 
-use api::{BundleDeployment, Delivery, HeldRemoval, History, ObjectMeta, Removal, RolloutState};
+use api::{Delivery, HeldRemoval, History, ObjectMeta, Removal, RolloutState};
 
 pub(crate) use self::intent::Intent;
 pub(crate) use self::removal::Retirement;
 use crate::id::Key;
 use crate::model::deployment::Pointer;
+use crate::model::desired::Desired;
 use crate::model::targeting::Revision;
 
 #[derive(Default)]
@@ -46,8 +47,12 @@ pub(crate) struct Step {
 }
 
 pub(crate) enum Change {
-    Create(Box<BundleDeployment>),
-    Update(Box<BundleDeployment>),
+    Create(Box<Desired>),
+    /// It replaces the annotations, so it must not follow a request or an answer that the plan has not seen.
+    Update {
+        desired: Box<Desired>,
+        version: u64,
+    },
     /// Stops or starts it, and leaves its revision as it is.
     Freeze {
         paused: bool,

@@ -39,7 +39,9 @@ impl Index {
     fn is_answering(&self, deployment_namespace: &str, id: &Id, asked: Timestamp, now: Timestamp) -> bool {
         let Some(source) = self.sources.get(id) else { return false };
         let is_down = source.progress.failure.as_ref().is_some_and(|failure| failure.stage != Stage::Scan);
-        let is_arriving = source.progress.scanning || self.has_parts_under_way(deployment_namespace, id, source);
+        let is_starting = !source.attempted && self.is_own(source.object.metadata());
+        let is_arriving =
+            is_starting || source.progress.scanning || self.has_parts_under_way(deployment_namespace, id, source);
         (source.asked_at.is_some() && !is_down && now < after(asked, POLL_PATIENCE))
             || (is_arriving && now < after(asked, COMMIT_PATIENCE))
     }

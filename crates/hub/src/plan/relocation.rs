@@ -13,6 +13,8 @@ use crate::model::targeting::Outcome;
 pub(super) enum Relocation {
     /// Other bundles have yet to be planned, and may be moving too.
     Undecided,
+    /// The stored Bundles may be only some of those that move.
+    Unscanned,
     Held(HeldRemoval),
 }
 
@@ -34,6 +36,9 @@ impl Index {
         let held = held(observed);
         if held.is_some() && observed.is_released() {
             return None;
+        }
+        if held.is_none() && self.sources.get(source).is_some_and(|source| source.scan.is_none()) {
+            return Some(Relocation::Unscanned);
         }
         if held.is_none() && (self.has_unplanned_bundles(source) || self.is_being_retargeted(bundle, key)) {
             return Some(Relocation::Undecided);

@@ -15,7 +15,7 @@ use super::wait::rollout_wait;
 use super::{Change, Plan, Step};
 use crate::explain::{Cause, Obstacle};
 use crate::id::{Id, Key, within};
-use crate::index::{ClusterEntry, Index, Leaving, Removed, SourceEntry};
+use crate::index::{BundleEntry, ClusterEntry, Index, Leaving, Removed, SourceEntry};
 use crate::model::after;
 use crate::model::definition::Definition;
 use crate::model::deployment::Observed;
@@ -245,10 +245,14 @@ impl Index {
     /// Whether another bundle on its cluster has yet to be planned for the cluster as it is now, and may be leaving too.
     pub(super) fn is_being_retargeted(&self, bundle: &Key, deployment: &Key) -> bool {
         let Some((cluster_key, cluster)) = self.cluster_of(deployment) else { return false };
-        let others = within(&self.deployments, &deployment.namespace).filter_map(|(_, other)| other.want.as_ref());
-        let others = others.filter(|want| want.bundle != *bundle).filter_map(|want| self.bundles.get(&want.bundle));
         let is_behind = |targeting: &Targeting| targeting.is_behind(cluster_key, &cluster.view);
-        others.filter(|entry| entry.failure.is_none()).any(|entry| entry.targeting.as_ref().is_none_or(is_behind))
+        let is_unplanned = |entry: &BundleEntry| {
+            entry.deploying && entry.failure.is_none() && entry.targeting.as_ref().is_none_or(is_behind)
+        };
+        within(&self.deployments, &deployment.namespace).any(|(_, other)| {
+            let Some(its) = other.bundle().filter(|its| *its != bundle) else { return false };
+            self.is_inherited(its) || (!other.is_leaving() && self.bundles.get(its).is_some_and(is_unplanned))
+        })
     }
 
     /// Why it is too early to say that a bundle is not wanted under another name or by another source.
@@ -262,11 +266,16 @@ impl Index {
         if own.scan.is_none() {
             return Some(Obstacle::FirstScan(source.clone()));
         }
+        let is_uncounted = |key: &Key| self.deployments.get(key).is_some_and(|it| it.row.is_some() && !it.is_leaving());
         let is_behind = within(&self.bundles, &bundle.namespace).any(|(key, entry)| {
-            let is_sibling = key != bundle && entry.deploying && entry.source.as_ref() == Some(source);
-            is_sibling && (entry.failure.is_some() || own.has_dropped(&key.name))
+            let is_sibling = key != bundle && entry.source.as_ref() == Some(source);
+            match own.has_dropped(&key.name) {
+                true => is_sibling && (entry.deploying || entry.deployments.iter().any(is_uncounted)),
+                false => is_sibling && entry.deploying && entry.failure.is_some(),
+            }
         });
-        (is_behind || self.has_unplanned_bundles(source)).then(|| Obstacle::OtherBundles(source.clone()))
+        let is_unplanned = self.has_unplanned_bundles(source) || self.inherited_of(source).any(|other| other != bundle);
+        (is_behind || is_unplanned).then(|| Obstacle::OtherBundles(source.clone()))
     }
 
     /// What stands in the way of a removal on one cluster.

@@ -113,14 +113,14 @@ async fn apply_rights(
         let rbac = AgentRbac::new(cluster, &key, deployment_namespace, &originals);
         let mut accounts = Vec::new();
         for account in &rbac.accounts {
-            accounts.push(ensure(&registrar.hub.server, account).await?["metadata"]["uid"].take());
+            accounts.push(ensure(registrar, account).await?["metadata"]["uid"].take());
         }
         // One right that cannot be given, as in a namespace that is going, must not keep credentials from renewing.
         let mut given = Ok(());
-        for wanted in &rbac.rest {
-            given = given.and(ensure(&registrar.hub.server, wanted).await.map(drop));
+        for wanted in rbac.rest.iter().filter(|wanted| !registrar.has(wanted)) {
+            given = given.and(ensure(registrar, wanted).await.map(drop));
         }
-        let renew_at = grant(&registrar.hub, &rbac, &key, assignment, &accounts).await?;
+        let renew_at = grant(registrar, &rbac, &key, assignment, &accounts).await?;
         prune(registrar, id, rbac.all().map(|wanted| &wanted.id).collect()).await?;
         given.map(|()| renew_at)
     };
@@ -129,13 +129,14 @@ async fn apply_rights(
 
 /// Keeps current credentials on the registration, and says when they are due.
 async fn grant(
-    Hub { server, client, .. }: &Hub,
+    registrar: &Registrar,
     rbac: &AgentRbac,
     key: &PublicKey,
     assignment: Assignment,
     account_uids: &[Value],
 ) -> Result<Timestamp, Error> {
-    let (id, live) = (&rbac.registration.id, ensure(server, &rbac.registration).await?);
+    let Hub { server, client, .. } = &*registrar.hub;
+    let (id, live) = (&rbac.registration.id, ensure(registrar, &rbac.registration).await?);
     let ClusterRegistration { metadata, status, .. } = serde_json::from_value(live).unwrap_or_default();
     let granted = RegistrationStatus { cluster_name: assignment.cluster.clone(), granted: true };
     let (inputs, now) = (json!([account_uids, assignment]), client.now());

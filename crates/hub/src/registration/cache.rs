@@ -12,11 +12,11 @@ use kube::core::DynamicObject;
 use kubernetes::watch::{Change, RENEWAL, Watch};
 use tokio::sync::watch;
 
-use super::objects::{ISSUED, owner_of};
+use super::objects::{ISSUED, Wanted, fingerprint, owner_of};
 use crate::Error;
 use crate::clock::{self, Offset};
 use crate::hub::{Hub, lock};
-use crate::id::{Id, Key, Kind, version};
+use crate::id::{Id, Key, Kind, interned_key, version};
 
 /// Every one of these is watched, and has a controller of its own.
 const REQUESTS: [Kind; 2] = [Kind::ClusterRegistrationToken, Kind::ClusterRegistration];
@@ -41,7 +41,7 @@ pub(crate) struct Registrar {
 #[derive(Default)]
 struct Cache {
     objects: HashMap<Id, Entry>,
-    issued: HashMap<Id, BTreeMap<Id, u64>>,
+    issued: HashMap<Arc<Id>, Vec<Id>>,
     /// The owners whose objects have not changed since their check began; with none while that is under way.
     checked: HashMap<Id, Option<Checked>>,
     /// By the namespace of the Lease, which is all of it that an agent cannot change.
@@ -51,7 +51,8 @@ struct Cache {
 #[derive(Clone, PartialEq)]
 struct Entry {
     version: u64,
-    owner: Option<Id>,
+    fingerprint: u64,
+    owner: Option<Arc<Id>>,
 }
 
 struct Checked {
@@ -85,8 +86,21 @@ impl Registrar {
         waited.map(drop).map_err(|_| Error::Timeout("list the accounts and roles of agents".into()))
     }
 
+    /// Whether the watches vouch that the hub has not issued this object.
+    pub(super) fn lacks(&self, id: &Id) -> bool {
+        self.listed.borrow().contains(&id.kind) && !lock(&self.cache).objects.contains_key(id)
+    }
+
+    /// Whether the watches show a role, a binding or a Lease as it should be.
+    pub(super) fn has(&self, wanted: &Wanted) -> bool {
+        lock(&self.cache).objects.get(&wanted.id).is_some_and(|entry| entry.fingerprint == fingerprint(&wanted.fields))
+    }
+
+    /// Each with its version.
     pub(super) fn issued_for(&self, owner: &Id) -> BTreeMap<Id, u64> {
-        lock(&self.cache).issued.get(owner).cloned().unwrap_or_default()
+        let cache = lock(&self.cache);
+        let issued = cache.issued.get(owner).into_iter().flatten();
+        issued.filter_map(|id| Some((id.clone(), cache.objects.get(id)?.version))).collect()
     }
 
     /// The last heartbeat in a cluster's namespace, in steady time, and by the hub's own clock if the hub saw it arrive.
@@ -128,10 +142,12 @@ impl Cache {
     /// Takes an object's new form, or its deletion, and says what to reconcile.
     fn apply(&mut self, id: &Id, object: Option<DynamicObject>, seen: Seen, now: Timestamp) -> Vec<Id> {
         // All that was issued to one owner shares its name.
-        let shared = |owner: Id| self.issued.get_key_value(&owner).map_or(owner.clone(), |(known, _)| known.clone());
-        let new = object
-            .as_ref()
-            .map(|it| Entry { version: version(&it.metadata), owner: owner_of(&it.metadata).map(shared) });
+        let shared = |owner: Id| self.issued.get_key_value(&owner).map_or(owner.into(), |(known, _)| known.clone());
+        let new = object.as_ref().map(|it| Entry {
+            version: version(&it.metadata),
+            fingerprint: fingerprint(&serde_json::json!(it)),
+            owner: owner_of(&it.metadata).map(shared),
+        });
         let old = match new.clone() {
             Some(new) => self.objects.insert(id.clone(), new),
             None => self.objects.remove(id),
@@ -142,13 +158,13 @@ impl Cache {
         let seen = if old.is_some() { Seen::InWatch } else { seen };
         let was = old.and_then(|entry| entry.owner);
         if let Some((owner, issued)) = was.as_ref().and_then(|owner| Some((owner, self.issued.get_mut(owner)?))) {
-            issued.remove(id);
+            issued.retain(|other| other != id);
             if issued.is_empty() {
                 self.issued.remove(owner);
             }
         }
-        if let Some(Entry { version, owner: Some(owner) }) = &new {
-            self.issued.entry(owner.clone()).or_default().insert(id.clone(), *version);
+        if let Some(Entry { owner: Some(owner), .. }) = &new {
+            self.issued.entry(owner.clone()).or_default().push(id.clone());
         }
         let is = new.and_then(|entry| entry.owner);
         let is_only_heartbeat = id.kind == Kind::Lease && was == is;
@@ -157,7 +173,7 @@ impl Cache {
             let at = if let Seen::InList(clock) = seen { clock.steady(heartbeat.at).min(now) } else { now };
             self.heartbeats.insert(id.key.namespace.clone(), Heartbeat { at, ..heartbeat });
         }
-        let mut due: Vec<_> = [was, is].into_iter().flatten().collect();
+        let mut due: Vec<_> = [was, is].into_iter().flatten().map(Arc::unwrap_or_clone).collect();
         for owner in due.iter().filter(|_| !is_only_heartbeat) {
             self.checked.remove(owner);
         }
@@ -168,9 +184,9 @@ impl Cache {
 
 async fn follow(registrar: &Registrar, kind: Kind) {
     let hub = &registrar.hub;
-    let watch = Watch::new(Api::<DynamicObject>::all_with(hub.client.kube(), &kind.resource()));
+    let watch = Watch::new(Api::<DynamicObject>::all_with(hub.client.kube(), &kind.resource())).relisting();
     let watch = if DERIVED.contains(&kind) { watch.labels(ISSUED) } else { watch };
-    let mut changes = watch.changes([], |object| Key::of(&object.metadata));
+    let mut changes = watch.changes([], |object| interned_key(&object.metadata));
     let apply = |key: Key, object, seen| {
         let due = lock(&registrar.cache).apply(&kind.id(&key), object, seen, clock::steady());
         hub.with(|index| index.due.extend(due));
@@ -191,7 +207,6 @@ async fn follow(registrar: &Registrar, kind: Kind) {
 mod tests {
     use serde_json::json;
 
-    use super::super::objects::Wanted;
     use super::*;
 
     fn lease(owner: &Id, version: &str) -> Option<DynamicObject> {

@@ -1,6 +1,7 @@
 //! The objects that a token or an agent is given on the hub, and so all that either may do there. Pure.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use agent::pull::{Heartbeat, PublicKey};
 use api::{Cluster, ClusterRegistration, DownstreamResource, GROUP, ObjectMeta, RegistrationSpec, labels};
@@ -44,6 +45,13 @@ impl Wanted {
     pub(super) fn is_met_by(&self, live: &Value) -> bool {
         holds(live, &self.fields)
     }
+}
+
+/// Covers all that the hub decides of a role, a binding or a Lease, so that one need not be read to be found in order.
+pub(super) fn fingerprint(object: &Value) -> u64 {
+    let marks = [&object["metadata"]["labels"][ISSUED], &object["metadata"]["annotations"][ISSUED_FOR]];
+    let rights = ["rules", "aggregationRule", "roleRef", "subjects"].map(|field| &object[field]);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((marks, rights))
 }
 
 fn holds(live: &Value, wanted: &Value) -> bool {
@@ -214,9 +222,9 @@ mod tests {
         let [_, role, _] = for_token(&token, "1");
         let mut live = role.fields.clone();
         (live["metadata"]["labels"]["team"], live["metadata"]["namespace"]) = (json!("platform"), json!("a"));
-        assert!(role.is_met_by(&live));
+        assert!(role.is_met_by(&live) && fingerprint(&live) == fingerprint(&role.fields));
         assert_eq!(owner_of(&serde_json::from_value(live["metadata"].clone()).unwrap()), Some(token));
         live["rules"][0]["verbs"] = json!(["create", "get", "list"]);
-        assert!(!role.is_met_by(&live));
+        assert!(!role.is_met_by(&live) && fingerprint(&live) != fingerprint(&role.fields));
     }
 }

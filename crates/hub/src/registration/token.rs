@@ -59,10 +59,10 @@ pub(crate) async fn reconcile(registrar: &Registrar, id: &Id) -> Reconciled {
 
     let uid = token.uid().unwrap_or_default();
     let [account, role, binding] = for_token(id, &uid);
-    let live = ensure(&hub.server, &account).await?;
+    let live = ensure(registrar, &account).await?;
     // Without the right to bind any role, a binding is refused until its role exists.
-    ensure(&hub.server, &role).await?;
-    ensure(&hub.server, &binding).await?;
+    ensure(registrar, &role).await?;
+    ensure(registrar, &binding).await?;
     let (secret, stored) = place(hub, id, &uid).await?;
     let address = address(hub, &id.key.namespace);
     let inputs = json!([live["metadata"]["uid"], address, expires]);
@@ -85,7 +85,7 @@ pub(crate) async fn reconcile(registrar: &Registrar, id: &Id) -> Reconciled {
         ..Secret::default()
     };
     let secret = Wanted::new(id, secret, &wanted);
-    ensure(&hub.server, &secret).await?;
+    ensure(registrar, &secret).await?;
 
     let expires_at = expires.and_then(|time| Timestamp::from_second(time.as_second()).ok()).map(Time);
     let status = RegistrationTokenStatus { expires: expires_at, secret_name: secret.id.key.name.to_string() };

@@ -19,12 +19,15 @@ const LARGE_FLEET: usize = 100;
 /// One replica may be in contact with the cluster, and another have its bundles. Each leaves the other's part as it is.
 pub(super) fn update(index: &Index, id: &Id, now: Timestamp) -> Option<Update> {
     let entry = index.clusters.get(&id.key).filter(|entry| index.ownership.serves_cluster(&entry.object.metadata))?;
-    let (cluster, has_bundles) = (&*entry.object, index.share.has_namespace(&id.key.namespace));
+    let (cluster, namespace) = (&*entry.object, &*id.key.namespace);
     let mut status = cluster.status.clone();
     if index.probes(&id.key, cluster) {
         let is_seldom = !index.ownership.reaches(cluster) && index.clusters.len() >= LARGE_FLEET;
         note_contact(&mut status, entry.probe.as_ref()?, is_seldom, now);
     }
+    // That it is offline need not wait until its bundles have been planned.
+    let is_offline = status.conditions.failing(Condition::CONNECTED).is_some();
+    let has_bundles = index.knows_bundles_in(namespace) || (is_offline && index.share.has_namespace(namespace));
     if has_bundles {
         status = rolled_up(index, id, entry, status, now)?;
     }

@@ -39,6 +39,9 @@ pub(crate) fn update(index: &Index, id: &Id, now: Timestamp) -> Option<Update> {
     let update = match id.kind {
         Kind::Cluster => cluster::update(index, id, now),
         _ if !index.share.has_namespace(&id.key.namespace) => None,
+        // Until its bundles have been planned, a rollout that is under way would look finished.
+        Kind::GitRepo | Kind::HelmOp if index.inherited_of(id).next().is_some() => None,
+        Kind::ClusterGroup if !index.knows_bundles_in(&id.key.namespace) => None,
         Kind::GitRepo | Kind::HelmOp => source::update(index, id, now),
         Kind::Bundle => bundle::update(index, id, now),
         Kind::ClusterGroup => cluster::update_group(index, id, now),

@@ -16,7 +16,8 @@
 //! - A provider has one reconcile at a time, and only one provider at a time makes a new revision.
 //! - Drift, and a failure whose cause is not watched, are retried with backoff. Every spec is applied every ten minutes.
 //! - While the Cluster API [`operator`] runs, nothing is written but one condition.
-//! - Stopping cancels the deployments under way, and waits until they have freed their releases' locks.
+//! - Stopping cancels the deployments under way, and waits until they have freed their releases' locks. Dropping the
+//!   controller ends them at once.
 //!
 //! # Caveats
 //!
@@ -50,6 +51,7 @@ use status::Observer;
 use strum::VariantArray;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::definitions;
 use crate::kind::ProviderKind;
@@ -121,7 +123,7 @@ async fn run_applier(
 ) {
     let requests = requests.map(Ok::<_, Infallible>).take_until(shared.stop.clone().cancelled_owned());
     let reconcile = move |object: Arc<DynamicObject>, shared| {
-        tokio::spawn(reconcile::reconcile(shared, Provider::new(kind, &object).id))
+        AbortOnDropHandle::new(tokio::spawn(reconcile::reconcile(shared, Provider::new(kind, &object).id)))
     };
     let after_panic = |_, _: &_, _| Action::requeue(*reconcile::BACKOFF.end());
     applier(reconcile, after_panic, shared.clone(), store, requests, Config::default()).count().await;

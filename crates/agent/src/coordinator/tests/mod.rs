@@ -154,7 +154,7 @@ fn what_was_learnt_of_an_old_goal_is_void() {
     scene.declare("a", Spec { goal: "2".into(), ..deploying("a", &[]) });
     let (a, ready) = (Id::new("a"), Health { state: api::State::Ready, has_failed: false });
     scene.coordinator.record(&a, "", Outcome::Applied { has_dropped: false }, scene.now);
-    assert!(!scene.coordinator.set_health(&a, "", ready));
+    scene.coordinator.set_health(&a, "", ready);
     assert!(matches!(scene.render("b"), State::AwaitingDependency { .. }));
     assert_eq!(scene.advance("a"), State::Stale);
 }

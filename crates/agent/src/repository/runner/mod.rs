@@ -90,7 +90,9 @@ impl<'a> Runner<'a> {
                 }
                 Some(update) = updates.recv() => {
                     let (id, job) = (update.id.clone(), jobs.get_mut(&update.id));
-                    job.and_then(|job| job.on_health_update(update)).map(|health| coordinator.set_health(&id, GOAL, health));
+                    if let Some(health) = job.and_then(|job| job.on_health_update(update)) {
+                        coordinator.set_health(&id, GOAL, health);
+                    }
                     if jobs.get_mut(&id).is_some_and(Job::is_due_for_a_sweep) {
                         coordinator.invalidate(&id, GOAL);
                     }

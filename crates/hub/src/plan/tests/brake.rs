@@ -6,11 +6,11 @@ const NAMES: [&str; 10] = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
 
 impl Fleet {
     /// Scans these plain bundles, and lets every cluster deploy them.
-    fn deploy(&mut self, names: &[&str]) {
+    pub(super) fn deploy(&mut self, names: &[&str]) {
         self.deploy_specs(&names.iter().map(|name| (*name, plain())).collect::<Vec<_>>());
     }
 
-    fn deploy_specs(&mut self, bundles: &[(&str, Value)]) {
+    pub(super) fn deploy_specs(&mut self, bundles: &[(&str, Value)]) {
         self.now += Duration::from_secs(1);
         self.scan(true, bundles);
         self.now += Duration::from_secs(1);
@@ -19,12 +19,12 @@ impl Fleet {
         self.wait(5);
     }
 
-    fn object(&self, key: &Key) -> BundleDeployment {
+    pub(super) fn object(&self, key: &Key) -> BundleDeployment {
         parse(self.deployments[key].clone())
     }
 
     /// Each different reason for which a removal is held.
-    fn brakes(&self) -> Vec<String> {
+    pub(super) fn brakes(&self) -> Vec<String> {
         let held = self.deployments.keys().filter_map(|key| self.object(key).held_removal());
         Vec::from_iter(held.map(|held| held.brake.to_string()).collect::<BTreeSet<_>>())
     }

@@ -10,20 +10,14 @@ use crate::testing::parse;
 
 impl Fleet {
     /// Plays an agent that has applied its revision, and has objects to delete.
-    fn report_dropped_objects(&mut self, key: &Key) {
+    pub(super) fn report_dropped_objects(&mut self, key: &Key) {
         self.report(key, true);
         self.write(key, Write::Merge(json!({ "status": { "conditions": [{ "type": "Pruning", "status": "True" }] } })));
     }
 
-    fn outstanding(&self, key: &Key) -> Option<Vec<String>> {
+    pub(super) fn outstanding(&self, key: &Key) -> Option<Vec<String>> {
         let outstanding = parse::<BundleDeployment>(self.deployments[key].clone()).delivery()?.outstanding;
         Some(outstanding.iter().map(Outstanding::to_string).collect())
-    }
-
-    /// Plans one bundle and makes its writes, while the others wait for their turn.
-    fn run_only(&mut self, bundle: &str) {
-        let plan = self.plan(&Key::new(NS, bundle)).unwrap();
-        self.carry_out(plan);
     }
 
     fn is_owed_nothing_yet(&mut self, key: &Key) -> bool {

@@ -2,6 +2,7 @@
 
 mod brake;
 mod delivery;
+mod handover;
 mod replicas;
 mod requests;
 
@@ -88,7 +89,7 @@ impl Fleet {
             (name.to_string(), Arc::new(Definition::new(bundle, "").unwrap()))
         };
         let scan = Scan { bundles: bundles.iter().map(define).collect(), complete, ..Scan::default() };
-        let id = Kind::GitRepo.named(NS, "repo");
+        let id = Kind::GitRepo.named(NS, self.labels[labels::REPO_NAME].as_str().unwrap());
         let object = self.index.sources[&id].object.clone();
         self.index.update_source(&id, &object, |entry| (entry.scan, entry.attempted) = (Some(Arc::new(scan)), true));
     }
@@ -121,13 +122,7 @@ impl Fleet {
 
     fn plan(&mut self, key: &Key) -> Result<Plan, crate::Error> {
         match self.index.intend(key) {
-            Some(Intent::Derived(definition)) => {
-                let candidates = self.index.candidates(NS, &definition.bundle.labels);
-                let targeting = Targeting::new(None, definition, Rules::default(), candidates);
-                let plan = self.index.plan(key, &targeting, self.now);
-                self.index.bundles.get_mut(key).unwrap().targeting = Some(targeting);
-                plan
-            }
+            Some(Intent::Derived(definition)) => self.plan_from(key, definition),
             Some(Intent::Remove(cause)) => {
                 let definition = self.index.bundles[key].last_definition.clone();
                 let retirement = Retirement { cause: &cause, definition: definition.as_deref() };
@@ -138,12 +133,27 @@ impl Fleet {
         }
     }
 
+    fn plan_from(&mut self, key: &Key, definition: Arc<Definition>) -> Result<Plan, crate::Error> {
+        let candidates = self.index.candidates(NS, &definition.bundle.labels);
+        let targeting = Targeting::new(None, definition, Rules::default(), candidates);
+        let plan = self.index.plan(key, &targeting, self.now);
+        self.index.bundles.get_mut(key).unwrap().targeting = Some(targeting);
+        plan
+    }
+
+    /// Plans one bundle and makes its writes, while the others wait for their turn.
+    fn run_only(&mut self, bundle: &str) {
+        let plan = self.plan(&Key::new(NS, bundle)).unwrap();
+        self.carry_out(plan);
+    }
+
     fn write(&mut self, key: &Key, write: Write) {
         let object = self.deployments.entry(key.clone()).or_default();
         match write {
             Write::Create(new) => *object = new,
             Write::Merge(patch) => json_patch::merge(object, &patch),
-            Write::Set(fields) => {
+            Write::Set(mut fields) => {
+                fields.retain(|(path, _)| *path != "/metadata/resourceVersion");
                 let steps =
                     fields.into_iter().map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
                 json_patch::patch(object, &parse::<json_patch::Patch>(steps.collect())).unwrap();

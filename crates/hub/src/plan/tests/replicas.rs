@@ -1,10 +1,8 @@
 //! What a replica writes and keeps, given its share.
 
-use kubernetes::leader::POOL;
-
 use super::*;
 use crate::index::{Contact, Probe};
-use crate::share::slot_of_namespace;
+use crate::share::{CLUSTER_SLOTS, NAMESPACE_SLOTS, slot_of_namespace};
 
 impl Fleet {
     /// Writes a Cluster's status if this replica would, and gives what was written.
@@ -44,7 +42,7 @@ fn a_large_settled_fleet_costs_one_write_of_status_for_five_heartbeats() {
 
 #[test]
 fn two_replicas_each_write_their_part_of_a_clusters_status_and_then_agree() {
-    let (namespaces, clusters) = ((0..POOL).collect(), (POOL..2 * POOL).collect());
+    let (namespaces, clusters) = (NAMESPACE_SLOTS.collect(), CLUSTER_SLOTS.collect());
     let mut fleet = Fleet::new(0);
     fleet.put(Kind::Cluster, "far", json!({ "spec": { "kubeConfigSecret": "far" } }));
     fleet.index.set_slots(&namespaces, fleet.now);

@@ -1,12 +1,15 @@
 //! Replicas that share clusters and sources. Each has a user of its own, so the audit log shows who did what.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use sandbox::{Fault, Run, eventually};
 use serde_json::json;
 
-use super::{CLUSTER, SYSTEM, World, get, logs, shows, start_hub, terminate, write_chart};
+use super::{CLUSTER, LOCAL, SYSTEM, World, get, logs, shows, start_hub, terminate, write_chart};
 use crate::support::Running;
 
 const TEAMS: usize = 10;
@@ -115,4 +118,47 @@ async fn a_replica_that_cannot_renew_its_lease_stops_before_another_starts() -> 
     eventually("it has its share again", || share_evenly([&world.hub, &cut_off])).await?;
     terminate(&world.hub).await?;
     logs(&cut_off, "leading").await
+}
+
+#[tokio::test]
+async fn agents_that_start_together_queue_for_the_hub_and_its_leases_do_not() -> Result<()> {
+    const AT_ONCE: usize = 32;
+    let world = World::start().await?;
+    terminate(&world.hub).await?;
+    let clusters = Vec::from_iter((0..AT_ONCE + 4).map(|number| format!("c{number}")));
+    for name in &clusters {
+        world.enrol(LOCAL, name, world.sandbox.kubeconfig(), json!({})).await?;
+    }
+    let (route, stalled) = (world.sandbox.proxy().await?, Arc::new(AtomicUsize::new(0)));
+    let count = stalled.clone();
+    route.decide(move |call| {
+        let is_an_agents_list = call.path.contains("/namespaces/") && call.path.ends_with("/bundledeployments");
+        count.fetch_add(is_an_agents_list.into(), Ordering::Relaxed);
+        if is_an_agents_list { Fault::Stall } else { Fault::Pass }
+    });
+    let hub = start_hub(route.kubeconfig(), &[], "leading").await?;
+    // A cluster is probed after its agent has started.
+    for name in &clusters {
+        world.condition([CLUSTER, LOCAL, name], ["Connected", "True", ""]).await?;
+    }
+    assert_eq!(stalled.load(Ordering::Relaxed), AT_ONCE);
+    ensure!(!hub.log().contains("stepping down"), "{}", hub.log_tail());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_slow_api_server_costs_no_lease() -> Result<()> {
+    let world = World::start().await?;
+    terminate(&world.hub).await?;
+    let (route, renewals) = (world.sandbox.proxy().await?, Arc::new(AtomicUsize::new(0)));
+    let (hub, count) = (start_hub(route.kubeconfig(), &[], "leading").await?, renewals.clone());
+    eventually("it serves everything", || share_evenly([&hub])).await?;
+    route.decide(move |call| {
+        count.fetch_add((call.is_write() && call.path.ends_with("/leases/moorline-hub")).into(), Ordering::Relaxed);
+        if call.path.contains("/leases") { Fault::Delay(Duration::from_millis(1600)) } else { Fault::Pass }
+    });
+    let has_renewed = || async { (renewals.load(Ordering::Relaxed) > 4).then_some(()).context(hub.log_tail()) };
+    eventually("it has renewed for longer than a Lease lasts", has_renewed).await?;
+    ensure!(!hub.log().contains("stepping down"), "{}", hub.log_tail());
+    share_evenly([&hub]).await
 }

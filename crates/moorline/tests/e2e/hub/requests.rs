@@ -1,10 +1,12 @@
 //! What work costs an API server. The benchmarks time the same at scale, but only these counts are free of the clock.
 
+use std::time::Instant;
+
 use anyhow::{Result, ensure};
-use sandbox::{Request, Run, User};
+use sandbox::{Request, Run, User, eventually};
 use serde_json::json;
 
-use super::{World, config_map, write_chart};
+use super::{LOCAL, World, config_map, start_hub, terminate, write_chart};
 use crate::support::Moorline;
 
 const TEAM: &str = "team";
@@ -13,16 +15,36 @@ const BUNDLES: usize = 5;
 const CLUSTERS: usize = 4;
 
 #[tokio::test]
-async fn an_install_a_change_and_a_fan_out_make_few_requests() -> Result<()> {
+async fn an_install_a_change_a_fan_out_and_a_settled_minute_make_few_requests() -> Result<()> {
     let world = World::start().await?;
     a_deploy_writes_only_what_changes(&world).await?;
     a_hub_writes_only_the_deployments_that_change(&world).await?;
+    a_settled_hub_writes_only_heartbeats(&world).await
+}
 
-    let (mut writes, _) = cost(&world.user, world.polls(5)).await?;
-    let is_heartbeat = |it: &Request| it.resource == "leases" || it.resource == "clusters";
-    ensure!(writes.iter().filter(|it| it.resource == "clusters").count() <= CLUSTERS + 1, "{writes:#?}");
-    writes.retain(|it| !is_heartbeat(it));
-    ensure!(writes.is_empty(), "a settled hub writes {writes:#?}");
+#[tokio::test]
+async fn an_agents_rights_are_issued_and_taken_over_without_reading_them() -> Result<()> {
+    let world = World::start().await?;
+    let register = async {
+        let key = json!({ api::ClusterRegistration::AGENT_KEY: api::store::digest(b"far") });
+        world.apply("Cluster", LOCAL, "far", json!({ "metadata": { "annotations": key }, "spec": {} })).await?;
+        world.condition([super::CLUSTER, LOCAL, "far"], ["Connected", "False", ""]).await.map(drop)
+    };
+    let (writes, _) = cost(&world.user, register).await?;
+    let is_right = |it: &&Request| it.resource.contains("role");
+    assert_eq!(writes.iter().filter(is_right).filter(|it| it.code == 201).count(), 6, "{writes:#?}");
+
+    terminate(&world.hub).await?;
+    let next = world.sandbox.user("next").await?;
+    let _hub = start_hub(next.kubeconfig(), &[], "leading").await?;
+    let requests = eventually("the next hub has checked the credentials", || async {
+        let requests = next.requests().await?;
+        // The first reading is for the key, and the second comes after the rights.
+        ensure!(requests.iter().filter(|it| it.verb == "get" && it.resource == "clusterregistrations").count() > 1);
+        Ok(requests)
+    });
+    let requests = requests.await?;
+    ensure!(requests.iter().filter(is_right).all(|it| ["list", "watch"].contains(&&*it.verb)), "{requests:#?}");
     Ok(())
 }
 
@@ -83,5 +105,23 @@ async fn a_hub_writes_only_the_deployments_that_change(world: &World) -> Result<
     let mut changed = orders(cost(&world.user, deploy()).await?.0);
     changed.retain(|it| it.code < 300);
     ensure!(changed.len() == CLUSTERS && changed.iter().all(|it| it.name == "apps-app0"), "{changed:#?}");
+    Ok(())
+}
+
+async fn a_settled_hub_writes_only_heartbeats(world: &World) -> Result<()> {
+    let started = Instant::now();
+    let minute = async {
+        while started.elapsed() < api::Cluster::HEARTBEAT.unsigned_abs() {
+            world.polls(1).await?;
+        }
+        Ok(())
+    };
+    let (mut writes, _) = cost(&world.user, minute).await?;
+    // The hub's own cluster is one more.
+    let most = (1 + started.elapsed().as_secs() as usize / 60) * (CLUSTERS + 1);
+    let beats = writes.extract_if(.., |it| it.resource == "clusters" && it.subresource == "status").count();
+    ensure!(beats <= most, "{beats} writes of Clusters");
+    writes.retain(|it| it.resource != "leases" || it.namespace != super::SYSTEM);
+    ensure!(writes.is_empty(), "a settled hub writes {writes:#?}");
     Ok(())
 }

@@ -43,7 +43,7 @@ struct Rig {
     sandbox: &'static Sandbox,
     user: User,
     namespace: String,
-    orphans: watch::Sender<Vec<String>>,
+    orphans: watch::Sender<Option<Vec<String>>>,
     running: Option<(CancellationToken, JoinHandle<()>)>,
 }
 

@@ -113,7 +113,8 @@ async fn a_deployment_that_vanishes_leaves_an_orphan_running() -> Result<()> {
     rig.until_ready("other").await?;
     let mut orphans = rig.orphans.subscribe();
     let mut reported = async |names: &[&str]| {
-        tokio::time::timeout(Duration::from_secs(60), orphans.wait_for(|it| it == names)).await??;
+        tokio::time::timeout(Duration::from_secs(60), orphans.wait_for(|it| it.as_ref().is_some_and(|it| it == names)))
+            .await??;
         anyhow::Ok(())
     };
 
