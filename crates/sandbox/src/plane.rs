@@ -91,7 +91,7 @@ impl Plane {
         let client = format!("http://{}:{ETCD_PORT}", self.address);
         let peer = format!("http://{}:{ETCD_PEER_PORT}", self.address);
         let flags = format!(
-            "--data-dir=etcd --logger=zap --log-level=warn
+            "--data-dir=etcd --logger=zap --log-level=warn --quota-backend-bytes=8589934592
              --listen-client-urls={client} --advertise-client-urls={client}
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         );
@@ -142,8 +142,10 @@ impl Plane {
             Some((namespaces, _)) => namespaces.command(self.dir(), tools.path(program)),
             None => Command::new(tools.path(program)),
         };
-        // Collecting garbage less often trades memory for the CPU time that tests are short of.
-        command.args(flags.split_whitespace()).current_dir(self.dir()).env_clear().env("GOGC", "300");
+        command.args(flags.split_whitespace()).current_dir(self.dir()).env_clear();
+        // Collecting garbage less often trades memory for the CPU time that tests are short of. Only the largest
+        // benchmarks reach the limits, which keep them within 24 GiB.
+        command.env("GOGC", "300").env("GOMEMLIMIT", if program == "kube-apiserver" { "11GiB" } else { "2GiB" });
         Process::spawn(command, &self.dir().join(format!("{program}.log")))
     }
 }

@@ -12,32 +12,35 @@ use super::simulated::{enrol, lease, register, with_heartbeats};
 use super::spent::peak_mib;
 use super::stage::{Run, Stage};
 
+/// The bundles of the first commit, and those after the second, each with the MiB that the hub may then take.
+const FEW: (usize, f64) = (5, 250.0);
+const MANY: (usize, f64) = (20, 600.0);
+
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// How many clusters
     #[arg(long, default_value_t = 10_000, value_parser = super::size())]
     size: usize,
-    /// How many bundles each gets
-    #[arg(long, default_value_t = 5, value_parser = super::size())]
-    bundles: usize,
     /// The seconds between two heartbeats of an agent
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=60))]
     heartbeat: u64,
 }
 
-pub(super) async fn run(bench: &mut Bench, Args { size: clusters, bundles, heartbeat }: Args) -> Result<()> {
-    let (size, period) = (Size { clusters, bundles }, Duration::from_secs(heartbeat));
-    let (ours, settled) = moorline(bench, size, period).await?;
-    let stage = Stage::bare().await?;
-    enrol(&stage, clusters).await?;
-    stage.create_all((0..clusters).map(lease)).await?;
-    let floor =
-        with_heartbeats(&stage, clusters, period, clusters::floor(&stage, size, 0)).await?.print(clusters, "Floor");
+pub(super) async fn run(bench: &mut Bench, Args { size: clusters, heartbeat }: Args) -> Result<()> {
+    let period = Duration::from_secs(heartbeat);
+    let [few, settled, more] = moorline(bench, clusters, period).await?;
+    let [few_floor, more_floor] = floors(clusters, period).await?;
 
     println!();
-    ours.print_requests();
-    bench.at_most("Time over the floor's", ours.seconds / floor.seconds, 1.3);
-    bench.at_most("Peak MiB", settled.peak_mib, if bundles <= 5 { 250.0 } else { 600.0 });
+    few.print_requests();
+    more.print_requests();
+    for ((bundles, most_mib), mib, seconds, floor) in [
+        (FEW, settled.peak_mib, few.seconds, few_floor.seconds),
+        (MANY, more.peak_mib, few.seconds + more.seconds, few_floor.seconds + more_floor.seconds),
+    ] {
+        bench.at_most(&format!("Time for {bundles} bundles over the floor's"), seconds / floor, 1.3);
+        bench.at_most(&format!("Peak MiB with {bundles} bundles"), mib, most_mib);
+    }
     let writes = settled.requests.iter().filter(|it| it.is_write()).count() as f64;
     let each = writes / clusters as f64 * 60.0 / settled.seconds;
     bench.at_most("The hub's writes for each heartbeat of a minute, when settled", each, 0.25);
@@ -45,25 +48,39 @@ pub(super) async fn run(bench: &mut Bench, Args { size: clusters, bundles, heart
     Ok(())
 }
 
-/// The first deployment, and then one whole period of `lastSeen` with nothing to do.
-async fn moorline(bench: &Bench, size: Size, period: Duration) -> Result<(Run, Run)> {
+/// The first commit, one whole period of `lastSeen` with nothing to do, and the second commit.
+async fn moorline(bench: &Bench, clusters: usize, period: Duration) -> Result<[Run; 3]> {
     let ((stage, hub), started) = (Stage::with_hub(&bench.moorline).await?, Instant::now());
-    register(&stage, size.clusters).await?;
+    register(&stage, clusters).await?;
     let (seconds, mib) = (started.elapsed().as_secs_f64(), peak_mib(&[hub.id()])?);
     println!("- Registering took {seconds:.0} seconds and {mib:.0} MiB\n");
     Run::heading("Clusters");
     let work = async {
         let is_seen = |cluster: &DynamicObject| cluster.data["status"]["agent"]["lastSeen"].is_string();
-        stage.until(&ApiResource::erase::<api::Cluster>(&()), size.clusters, is_seen).await?;
-        let (_deployed, first) = Deployed::start(&stage, &[hub.id()], size).await?;
-        let first = first.print(size.clusters, "moorline");
-        let is_ready = |it: &DynamicObject| it.data["status"]["summary"]["ready"] == size.bundles;
-        stage.until(&ApiResource::erase::<api::Cluster>(&()), size.clusters, is_ready).await?;
+        stage.until(&ApiResource::erase::<api::Cluster>(&()), clusters, is_seen).await?;
+        let (deployed, few) = Deployed::start(&stage, &[hub.id()], Size { clusters, bundles: FEW.0 }).await?;
+        let few = few.print(clusters, "moorline, the first commit");
+        let is_ready = |it: &DynamicObject| it.data["status"]["summary"]["ready"] == FEW.0;
+        stage.until(&ApiResource::erase::<api::Cluster>(&()), clusters, is_ready).await?;
         let idle = async {
             sleep(api::Cluster::SELDOM_HEARTBEAT.unsigned_abs()).await;
             Ok(())
         };
-        Ok((first, stage.measure(&[hub.id()], idle).await?.print(size.clusters, "moorline, settled")))
+        let settled = stage.measure(&[hub.id()], idle).await?.print(clusters, "moorline, settled");
+        let more = deployed.add(&stage, &[hub.id()], FEW.0..MANY.0).await?;
+        Ok([few, settled, more.print(clusters, "moorline, the second commit")])
     };
-    with_heartbeats(&stage, size.clusters, period, work).await
+    with_heartbeats(&stage, clusters, period, work).await
+}
+
+async fn floors(clusters: usize, period: Duration) -> Result<[Run; 2]> {
+    let stage = Stage::bare().await?;
+    enrol(&stage, clusters).await?;
+    stage.create_all((0..clusters).map(lease)).await?;
+    let work = async {
+        let few = clusters::floor(&stage, clusters, 0..FEW.0, 0).await?.print(clusters, "Floor, the first commit");
+        let more = clusters::floor(&stage, clusters, FEW.0..MANY.0, 0).await?;
+        Ok([few, more.print(clusters, "Floor, the second commit")])
+    };
+    with_heartbeats(&stage, clusters, period, work).await
 }

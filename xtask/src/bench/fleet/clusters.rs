@@ -1,5 +1,6 @@
 //! Bundles to many clusters whose agents are simulated, and then what a change of status and a small commit cost.
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
@@ -96,10 +97,19 @@ impl Deployed {
         Ok((Self { repo, size, _git: git }, run))
     }
 
-    /// Times a commit to the first bundle, from its webhook until the GitRepo is ready at it.
     async fn change_one(&self, stage: &Stage, processes: &[u32]) -> Result<Run> {
         write_bundle(&self.repo, 0, "second")?;
-        let commit = self.repo.commit("Change one bundle")?;
+        self.push(stage, processes, "Change one bundle").await
+    }
+
+    pub(super) async fn add(&self, stage: &Stage, processes: &[u32], mut bundles: Range<usize>) -> Result<Run> {
+        bundles.try_for_each(|number| write_bundle(&self.repo, number, "first"))?;
+        self.push(stage, processes, "Add more bundles").await
+    }
+
+    /// Times a commit, from its webhook until the GitRepo is ready at it.
+    async fn push(&self, stage: &Stage, processes: &[u32], subject: &str) -> Result<Run> {
+        let commit = self.repo.commit(subject)?;
         let push = json!({ "webhookCommit": commit, "lastWebhookTime": format!("{:.0}", jiff::Timestamp::now()) });
         let is_ready = |repo: &DynamicObject| {
             repo.data["status"]["commit"] == commit && repo.data["status"]["readyClusters"] == self.size.clusters
@@ -123,22 +133,22 @@ fn write_bundle(repo: &GitRepo, number: usize, value: &str) -> Result<()> {
 async fn floors(size: Size) -> Result<[Run; 2]> {
     let stage = Stage::bare().await?;
     enrol(&stage, size.clusters).await?;
-    let first = floor(&stage, size, 0).await?.print(size.clusters, "Floor");
-    let commit = floor(&stage, Size { bundles: 1, ..size }, 1).await?;
+    let first = floor(&stage, size.clusters, 0..size.bundles, 0).await?.print(size.clusters, "Floor");
+    let commit = floor(&stage, size.clusters, 0..1, 1).await?;
     Ok([first, commit.print(size.clusters, "Floor, a commit to one bundle")])
 }
 
-/// Gives every deployment a revision, for the same agents to answer. The first revision creates it.
-pub(super) async fn floor(stage: &Stage, size: Size, revision: usize) -> Result<Run> {
+/// Gives the deployments of some bundles a revision, for the same agents to answer. The first revision creates it.
+pub(super) async fn floor(stage: &Stage, clusters: usize, bundles: Range<usize>, revision: usize) -> Result<Run> {
     let (client, answered) = (stage.user.client().await?, watch::Sender::new(0));
-    let all = (0..size.bundles).flat_map(|bundle| (0..size.clusters).map(move |cluster| Ok((bundle, cluster))));
+    let all = bundles.clone().flat_map(|bundle| (0..clusters).map(move |cluster| Ok((bundle, cluster))));
     let write = async |(bundle, cluster): (usize, usize)| {
         let object = deployment(bundle, cluster, revision);
         if revision == 0 { stage::create(&client, &object).await } else { stage::patch(&client, &object).await }
     };
     let deploy = async {
         futures::stream::iter(all).try_for_each_concurrent(CONCURRENCY, write).await?;
-        answered.subscribe().wait_for(|count| *count >= size.bundles * size.clusters).await?;
+        answered.subscribe().wait_for(|count| *count >= bundles.len() * clusters).await?;
         Ok(())
     };
     stage.measure(&[], with_agents(stage, &answered, deploy)).await
