@@ -249,6 +249,11 @@ impl Observed {
         !self.is_blank() && (self.applied_since.is_some() || self.trouble.as_deref().is_some_and(has_rendered))
     }
 
+    /// It outlasts the hold, so it also tells of a removal that has been ordered since.
+    pub(crate) fn has_removal_approval(&self) -> bool {
+        self.removal_approval.is_some()
+    }
+
     /// A person has approved its held removal.
     pub(crate) fn is_released(&self) -> bool {
         self.held.as_ref().zip(self.removal_approval.as_ref()).is_some_and(|(held, given)| held.is_released_by(given))

@@ -4,17 +4,20 @@
 //! must not delete an object that may have moved to such a bundle, nor judge a dependency by its old revision. So a
 //! deployment that is about to do either [awaits](api::BundleDeployment::awaits_delivery) the hub's word. That comes once
 //! no write for the cluster is under way, and lists the bundles that are late for a lasting reason.
+//!
+//! A wrong branch drops a bundle that an object was on its way to, and then nothing seems to be late. So the word also lists
+//! the bundles whose removal the brake holds, or has yet to judge.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use api::{Delivery, Outstanding};
+use api::{Brake, Delivery, Outstanding};
 use jiff::Timestamp;
 
 use super::{Change, Plan, Step};
-use crate::explain::{Late, Wait};
+use crate::explain::{Late, Obstacle, Wait};
 use crate::id::{Id, Key, within};
-use crate::index::{BundleEntry, Index, SourceEntry};
+use crate::index::{BundleEntry, DeploymentEntry, Index, SourceEntry};
 use crate::model::after;
 use crate::model::deployment::Observed;
 
@@ -42,6 +45,8 @@ struct Commit {
     given: String,
     late: Vec<Outstanding>,
     leaving: Vec<Outstanding>,
+    /// Those whose removal may be a slip.
+    doubted: Vec<Outstanding>,
 }
 
 impl Index {
@@ -66,7 +71,8 @@ impl Index {
                 continue;
             };
             let commit = commits.entry((&observed.bundle.namespace, &observed.source));
-            let Some(Commit { given, late, leaving }) = commit.or_insert_with(|| self.commit(key, observed, now))
+            let Some(Commit { given, late, leaving, doubted }) =
+                commit.or_insert_with(|| self.commit(key, observed, now))
             else {
                 plan.look_again(RECHECK);
                 continue;
@@ -74,7 +80,8 @@ impl Index {
             let is_own = |it: &&Outstanding| matches!(it, Outstanding::Bundle { name, .. } if *name == *key.name);
             let others =
                 late.iter().chain(leaving.iter().filter(|_| observed.removal.is_some())).filter(|it| !is_own(it));
-            let outstanding = others.take(MAX_LISTED).cloned().collect();
+            let doubted = doubted.iter().filter(|_| !observed.has_removal_approval());
+            let outstanding = others.chain(doubted).take(MAX_LISTED).cloned().collect();
             let delivery = Delivery { occasion: observed.occasion(), given: given.clone(), outstanding };
             if observed.delivery.as_deref() != Some(&delivery.to_annotation()) {
                 plan.steps.push(Step::new(key, Change::Deliver(delivery)));
@@ -102,6 +109,14 @@ impl Index {
         });
         let given = Delivery::digest(given.map(|other| (&*other.bundle.name, &*other.live.id)));
         let mut commit = Commit { given, ..Commit::default() };
+        if let Some((id, source)) = source.filter(|(_, source)| !source.object.is_deleted()) {
+            let doubted =
+                within(&self.deployments, &key.namespace).filter(|(key, it)| is_doubted(&key.name, it, id, source));
+            let reason = Late::RemovalNotOrdered.to_string();
+            commit.doubted = doubted
+                .map(|(key, _)| Outstanding::Bundle { name: key.name.to_string(), reason: reason.clone() })
+                .collect();
+        }
         for (name, arrival) in parts {
             let outstanding = |late: Late| Outstanding::Bundle { name: name.to_owned(), reason: late.to_string() };
             match arrival {
@@ -200,4 +215,15 @@ impl Index {
             (Ok(_), _) => unwritten(),
         }
     }
+}
+
+/// Whether a source has dropped this deployment's bundle in a change that may be too much at once.
+fn is_doubted(name: &str, deployment: &DeploymentEntry, id: &Id, source: &SourceEntry) -> bool {
+    let is_running = |it: &Observed| it.source.as_ref() == Some(id) && it.removal.is_none();
+    let is_undecided = deployment.leaving.as_ref().is_none_or(|leaving| match &leaving.obstacle {
+        Obstacle::GracePeriod | Obstacle::FirstScan(_) | Obstacle::OtherBundles(_) => true,
+        Obstacle::Held(brake) => matches!(brake, Brake::TooMany { .. } | Brake::EmptiesSource | Brake::EmptiesCluster),
+        _ => false,
+    });
+    deployment.observed.as_deref().is_some_and(is_running) && source.has_dropped(name) && is_undecided
 }

@@ -51,6 +51,29 @@ fn a_bundle_that_a_rollout_keeps_back_is_outstanding_until_it_arrives() {
 }
 
 #[test]
+fn a_wrong_branch_does_not_release_a_deletion_that_waits_for_a_late_bundle() {
+    let partitions = ["c0", "c1"].map(|name| json!({ "name": name, "clusterName": name, "maxUnavailable": 0 }));
+    let staged = spec(1, json!({ "rolloutStrategy": { "partitions": partitions } }));
+    let moved = [("a", spec(2, json!({}))), ("b", staged), ("x", plain()), ("y", plain())];
+    // The bundle that gives the object away goes with the slip, or stays.
+    for slip in [("stray", plain()), moved[0].clone()] {
+        let (mut fleet, key) = (Fleet::new(2), deployment("c1", "a"));
+        fleet.deploy(&["a", "x", "y"]);
+        fleet.scan(true, &moved);
+        fleet.report_dropped_objects(&key);
+        fleet.scan(true, &[slip]);
+        for _ in 0..3 {
+            assert_ne!(fleet.outstanding(&key), Some(Vec::new()));
+            fleet.wait(5);
+        }
+        fleet.scan(true, &moved);
+        fleet.report(&deployment("c0", "b"), true);
+        fleet.wait(5);
+        assert_eq!(fleet.outstanding(&key), Some(Vec::new()));
+    }
+}
+
+#[test]
 fn a_bundle_that_cannot_be_made_is_outstanding_until_git_drops_it() {
     let template = json!({ "helm": { "values": { "zone": "${ .ClusterLabels.absent }" } } });
     let rollout = json!({ "rolloutStrategy": { "maxUnavailable": "half" } });
