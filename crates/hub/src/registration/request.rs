@@ -11,7 +11,7 @@
 //!
 //! # Caveats
 //!
-//! - A refused request is considered again every thirty seconds, and deleted after an hour.
+//! - A refused request is considered again every thirty seconds, and deleted after an hour. It never makes a Cluster.
 
 use std::time::Duration;
 
@@ -38,9 +38,14 @@ pub(crate) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
     if !hub.ownership.serves(&request.metadata) {
         return Ok(Requeue::OnChange);
     }
-    if request.metadata.creation_timestamp.as_ref().is_some_and(|made| after(made.0, LIFETIME) < hub.client.now()) {
-        return hub.server.write(id, Write::Delete(version(&request.metadata))).await.map(|_| Requeue::OnChange);
+    let is_older_than =
+        |age| request.metadata.creation_timestamp.as_ref().is_some_and(|made| after(made.0, age) < hub.client.now());
+    let delete =
+        async || hub.server.write(id, Write::Delete(version(&request.metadata))).await.map(|_| Requeue::OnChange);
+    if is_older_than(LIFETIME) {
+        return delete().await;
     }
+    let earlier_refusal = labels::annotation(&request.metadata, ClusterRegistration::REFUSAL);
 
     hub.server.caught_up(&[Kind::Cluster]).await?;
     let clusters: Vec<_> =
@@ -52,6 +57,10 @@ pub(crate) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
             let id = cluster(metadata.name.as_deref());
             name_key(&hub.server, &id, &metadata, &request.spec.client_random).await?;
             Ok(id)
+        }
+        // It may have posed as a Cluster that has been deleted since. Whoever still has a token can ask again.
+        Admission::Create(_) if !earlier_refusal.is_empty() => {
+            return if is_older_than(RECONSIDER) { delete().await } else { Ok(Requeue::After(RECONSIDER)) };
         }
         Admission::Create(new) => {
             let id = cluster(new.metadata.name.as_deref());
@@ -68,7 +77,7 @@ pub(crate) async fn reconcile(hub: &Hub, id: &Id) -> Reconciled {
             hub.server.caught_up(&[Kind::Cluster]).await?;
             hub.with(|index| index.due.insert(cluster));
         }
-        Err(refusal) if refusal != labels::annotation(&request.metadata, ClusterRegistration::REFUSAL) => {
+        Err(refusal) if refusal != earlier_refusal => {
             tracing::warn!(object = %id, "refused: {refusal}");
             hub.server.write(id, annotate(&request.metadata, ClusterRegistration::REFUSAL, &refusal)).await?;
         }

@@ -1,10 +1,12 @@
 //! Tokens that end, clusters that leave and return, and agents that are replaced.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
-use sandbox::{Run, eventually};
+use sandbox::{Run, eventually, eventually_within};
 use serde_json::json;
 
-use super::{Fleet, SYSTEM, TOKEN, issue_token, run_pod, terminate};
+use super::{Fleet, REGISTRATION, SYSTEM, TOKEN, issue_token, run_pod, terminate};
 use crate::hub::{CLUSTER, LOCAL, logs};
 use crate::support::Moorline;
 
@@ -21,6 +23,12 @@ pub(super) async fn a_deleted_cluster_returns_only_with_a_new_token(fleet: &mut 
     world.gone("ClusterRoleBinding", "", &role).await?;
     world.gone("Namespace", "", &fleet.home).await?;
     logs(&fleet.agent, "accepts none of this agent's credentials").await?;
+    eventually_within(Duration::from_secs(120), "the request that posed as this cluster is deleted", || async {
+        let requests = json!(world.sandbox.list(REGISTRATION, LOCAL).await?).to_string();
+        ensure!(!requests.contains(&fleet.name), "{requests}");
+        Ok(())
+    })
+    .await?;
     let rejected = fleet.join_from_edge(&fleet.namespace, &ended, &[]).await?.failure()?;
     ensure!(rejected.stderr.contains("does not accept the registration token"), "{rejected}");
     assert_eq!(world.sandbox.find(CLUSTER, LOCAL, &fleet.name).await?, None);
