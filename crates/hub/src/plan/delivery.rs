@@ -37,6 +37,8 @@ enum Arrival {
     Late(Late),
     /// It is to be removed, has no order yet, and may depend on another bundle that is being removed.
     Leaving,
+    /// It has been dropped in what may be a slip.
+    Doubted,
 }
 
 /// The bundles of one source on one cluster.
@@ -109,14 +111,6 @@ impl Index {
         });
         let given = Delivery::digest(given.map(|other| (&*other.bundle.name, &*other.live.id)));
         let mut commit = Commit { given, ..Commit::default() };
-        if let Some((id, source)) = source.filter(|(_, source)| !source.object.is_deleted()) {
-            let doubted =
-                within(&self.deployments, &key.namespace).filter(|(key, it)| is_doubted(&key.name, it, id, source));
-            let reason = Late::RemovalNotOrdered.to_string();
-            commit.doubted = doubted
-                .map(|(key, _)| Outstanding::Bundle { name: key.name.to_string(), reason: reason.clone() })
-                .collect();
-        }
         for (name, arrival) in parts {
             let outstanding = |late: Late| Outstanding::Bundle { name: name.to_owned(), reason: late.to_string() };
             match arrival {
@@ -124,6 +118,7 @@ impl Index {
                 Arrival::UnderWay => return None,
                 Arrival::Late(reason) => commit.late.push(outstanding(reason)),
                 Arrival::Leaving => commit.leaving.push(outstanding(Late::RemovalNotOrdered)),
+                Arrival::Doubted => commit.doubted.push(outstanding(Late::RemovalNotOrdered)),
             }
         }
         Some(commit)
@@ -158,7 +153,10 @@ impl Index {
                 && observed.removal.is_none()
                 && is_unwanted
         });
-        scanned.chain(leaving.map(|(key, ..)| (&*key.name, Arrival::Leaving))).collect()
+        let doubted =
+            within(&self.deployments, deployment_namespace).filter(|(key, it)| is_doubted(&key.name, it, id, source));
+        let leaving = leaving.map(|(key, ..)| (&*key.name, Arrival::Leaving));
+        scanned.chain(leaving).chain(doubted.map(|(key, _)| (&*key.name, Arrival::Doubted))).collect()
     }
 
     /// `moorline apply` labels its Bundles with a repository. Without that, one's trouble is nothing to another.
@@ -225,5 +223,6 @@ fn is_doubted(name: &str, deployment: &DeploymentEntry, id: &Id, source: &Source
         Obstacle::Held(brake) => matches!(brake, Brake::TooMany { .. } | Brake::EmptiesSource | Brake::EmptiesCluster),
         _ => false,
     });
-    deployment.observed.as_deref().is_some_and(is_running) && source.has_dropped(name) && is_undecided
+    let is_dropped = !source.object.is_deleted() && source.has_dropped(name);
+    deployment.observed.as_deref().is_some_and(is_running) && is_dropped && is_undecided
 }
