@@ -11,13 +11,17 @@ pub(crate) struct Args {
     /// How many faults to deal
     #[arg(long, value_name = "N", default_value_t = 250, value_parser = clap::value_parser!(u64).range(1..))]
     faults: u64,
+    /// Build with optimisation, which pays for a long storm
+    #[arg(long)]
+    release: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let mut cargo = crate::cargo::command();
     cargo.env("PATH", Tools::get()?.search_path());
     cargo.env("MOORLINE_STORM_SEED", args.seed.to_string()).env("MOORLINE_STORM_FAULTS", args.faults.to_string());
-    let status = cargo.args(["test", "--workspace", "--test", "e2e", "storm::", "--", "--nocapture"]).status()?;
+    cargo.args(["test", "--workspace", "--test", "e2e"]).args(args.release.then_some("--release"));
+    let status = cargo.args(["storm::", "--", "--nocapture"]).status()?;
     ensure!(status.success(), "the fleet did not survive the storm with seed {}", args.seed);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Starting and stopping a sandbox, and ways in to it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -211,14 +211,19 @@ impl Sandbox {
         self.requests_since(0).await
     }
 
+    /// The file that the API server writes its audit log to.
+    pub fn audit_log(&self) -> PathBuf {
+        self.dir().join(AUDIT_LOG)
+    }
+
     /// Marks this moment in the audit log.
     pub fn audit_mark(&self) -> Result<u64> {
-        Ok(std::fs::metadata(self.dir().join(AUDIT_LOG))?.len())
+        Ok(std::fs::metadata(self.audit_log())?.len())
     }
 
     /// As [`Self::requests`], since an [`audit_mark`](Self::audit_mark).
     pub async fn requests_since(&self, mark: u64) -> Result<Vec<Request>> {
-        read_audit_log(&self.dir().join(AUDIT_LOG), mark, None).await
+        read_audit_log(&self.audit_log(), mark, None).await
     }
 
     /// kubectl, aimed at this sandbox.

@@ -4,11 +4,13 @@ use std::fs;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response};
 
+use crate::harness::find_program;
 use crate::{ANY_PORT, Certificate, Scratch, Server, reply};
 
 const URL_PATH: &str = "/repo.git";
@@ -100,7 +102,9 @@ impl GitRepo {
 
 /// Git with none of the user's configuration, and none of the variables that a git hook would hand down.
 fn git(dir: &Path) -> Command {
-    let mut git = Command::new("git");
+    // Given a bare name and a PATH of its own, a command is started by a fork, which is slow in a large process.
+    static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| find_program("git").unwrap_or_else(|| "git".into()));
+    let mut git = Command::new(&*PROGRAM);
     git.current_dir(dir)
         .env_clear()
         .env("GIT_CONFIG_NOSYSTEM", "1")

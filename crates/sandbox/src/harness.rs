@@ -48,10 +48,14 @@ pub fn shared_dir(path: &str) -> Result<PathBuf> {
 
 /// Finds an installed program. Where it is missing the test is skipped, except under `CI=true`, where it fails.
 pub fn system_program(name: &str) -> Result<Option<PathBuf>> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(name)).find(|p| p.is_file());
+    let found = find_program(name);
     require(found.is_some(), &format!("{name} is not installed"))?;
     Ok(found)
+}
+
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&path).chain(["/usr/sbin".into()]).map(|dir| dir.join(name)).find(|p| p.is_file())
 }
 
 /// Gives `is_met`. Where that is false the test is skipped for this reason, except under `CI=true`, where it fails.

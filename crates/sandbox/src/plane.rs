@@ -146,6 +146,7 @@ impl Plane {
         // Collecting garbage less often trades memory for the CPU time that tests are short of. Only the largest
         // benchmarks reach the limits, which keep them within 24 GiB.
         command.env("GOGC", "300").env("GOMEMLIMIT", if program == "kube-apiserver" { "11GiB" } else { "2GiB" });
+        command.envs(std::env::var_os("GOMAXPROCS").map(|count| ("GOMAXPROCS", count)));
         Process::spawn(command, &self.dir().join(format!("{program}.log")))
     }
 }

@@ -77,6 +77,12 @@ impl Moorline {
         Ok(Running { process: Process::spawn(command, &home.path().join("moorline.log"))?, _home: home })
     }
 
+    /// As [`Self::spawn`], with a log that outlasts it.
+    pub fn spawn_logging_to(self, log: &Path) -> Result<Running> {
+        let (command, home) = self.prepare()?;
+        Ok(Running { process: Process::spawn(command, log)?, _home: home })
+    }
+
     fn prepare(mut self) -> Result<(Command, Scratch)> {
         let home = Scratch::new()?;
         for (name, default) in [("HOME", home.path().into()), ("PATH", Tools::get()?.search_path())] {

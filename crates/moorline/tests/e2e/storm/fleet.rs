@@ -1,9 +1,12 @@
 //! What the storm hits: a hub whose three replicas share the work, and three clusters.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use sandbox::{Ca, Fault, GitRepo, Proxy, Sandbox, Server};
 use serde_json::{Value, json};
 
+use super::evidence::Evidence;
 use super::history::DEFINITION;
 use crate::hub::replicas::share_evenly;
 use crate::hub::{CRD, LOCAL, logs, terminate};
@@ -20,6 +23,7 @@ pub(super) struct Fleet {
     pub(super) git: Server,
     /// The replicas' time of day, where faketime is installed.
     pub(super) clock: Option<Clock>,
+    pub(super) evidence: Evidence,
 }
 
 pub(super) struct Replica {
@@ -38,16 +42,17 @@ pub(super) struct Cluster {
 }
 
 impl Fleet {
-    pub(super) async fn start() -> Result<Self> {
+    pub(super) async fn start(evidence: Evidence) -> Result<Self> {
         let (hub, east, west) = tokio::try_join!(Sandbox::start(), Sandbox::start(), Sandbox::start())?;
         let (mut replicas, clock) = (Vec::new(), Clock::new()?);
-        for role in ["leading", "standing by", "standing by"] {
+        for (number, role) in ["leading", "standing by", "standing by"].into_iter().enumerate() {
             let proxy = hub.proxy().await?;
-            replicas.push(Replica { process: start_replica(&proxy, clock.as_ref(), role).await?, proxy });
+            let process = start_replica(&proxy, clock.as_ref(), &evidence.log_of(number), role).await?;
+            replicas.push(Replica { process, proxy });
         }
         let repo = GitRepo::new()?;
         let clusters = vec![Cluster { name: "local", proxy: None, sandbox: hub, ca: None }];
-        let mut fleet = Self { replicas, clusters, git: repo.serve()?, repo, clock };
+        let mut fleet = Self { replicas, clusters, git: repo.serve()?, repo, clock, evidence };
         for (name, sandbox) in [("east", east), ("west", west)] {
             let proxy = sandbox.proxy().await?;
             let kubeconfig = std::fs::read_to_string(proxy.kubeconfig())?;
@@ -58,7 +63,7 @@ impl Fleet {
         }
         let spec = json!({
             "repo": fleet.git.url(),
-            "pollingInterval": "1s",
+            "pollingInterval": "2s",
             "targets": super::slips::targets("prod"),
             "correctDrift": { "enabled": true },
         });
@@ -78,20 +83,21 @@ impl Fleet {
     /// Kills a replica, and waits until another leads or stands by in its place.
     pub(super) async fn replace(&mut self, number: usize) -> Result<()> {
         self.check_processes()?;
-        let replica = &mut self.replicas[number];
-        replica.process.kill();
-        replica.proxy.decide(|_| Fault::Pass);
-        replica.process = start_replica(&replica.proxy, self.clock.as_ref(), " lead").await?;
-        Ok(())
+        self.replicas[number].process.kill();
+        self.restart(number).await
     }
 
     /// Has a replica hand its share over, as in a rolling update, and starts another.
     pub(super) async fn roll(&mut self, number: usize) -> Result<()> {
         self.check_processes()?;
-        let replica = &mut self.replicas[number];
-        terminate(&replica.process).await?;
+        terminate(&self.replicas[number].process).await?;
+        self.restart(number).await
+    }
+
+    async fn restart(&mut self, number: usize) -> Result<()> {
+        let (replica, log) = (&mut self.replicas[number], self.evidence.log_of(number));
         replica.proxy.decide(|_| Fault::Pass);
-        replica.process = start_replica(&replica.proxy, self.clock.as_ref(), " lead").await?;
+        replica.process = start_replica(&replica.proxy, self.clock.as_ref(), &log, " lead").await?;
         Ok(())
     }
 
@@ -105,8 +111,8 @@ impl Fleet {
         self.replicas.iter_mut().for_each(|replica| replica.process.kill());
         self.hub().restore_backup().await?;
         self.clusters[0].ca = None;
-        for replica in &mut self.replicas {
-            replica.process = start_replica(&replica.proxy, self.clock.as_ref(), " lead").await?;
+        for number in 0..self.replicas.len() {
+            self.restart(number).await?;
         }
         Ok(())
     }
@@ -125,9 +131,9 @@ impl Fleet {
     }
 }
 
-async fn start_replica(route: &Proxy, clock: Option<&Clock>, until: &str) -> Result<Running> {
+async fn start_replica(route: &Proxy, clock: Option<&Clock>, log: &Path, until: &str) -> Result<Running> {
     let hub = Moorline::on(route.kubeconfig()).arg("hub");
-    let hub = if let Some(clock) = clock { clock.govern(hub) } else { hub }.spawn()?;
+    let hub = if let Some(clock) = clock { clock.govern(hub) } else { hub }.spawn_logging_to(log)?;
     logs(&hub, until).await?;
     Ok(hub)
 }

@@ -66,7 +66,7 @@ impl Wedges {
     pub(super) async fn start(fleet: &Fleet) -> Result<Self> {
         let repo = GitRepo::new()?;
         let git = repo.serve()?;
-        let spec = json!({ "repo": git.url(), "pollingInterval": "1s", "targets": [{ "clusterSelector": {} }] });
+        let spec = json!({ "repo": git.url(), "pollingInterval": "4s", "targets": [{ "clusterSelector": {} }] });
         let mut wedges = Self {
             repo,
             _git: git,
