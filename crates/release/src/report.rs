@@ -128,7 +128,7 @@ pub enum HoldReason {
     Listed,
     /// The garbage collector would delete a claim after it.
     OwnsClaim,
-    /// It might own a claim, and claims cannot be listed.
+    /// It might own a claim, and the search for those was refused or failed.
     MayOwnClaim,
     /// Git still has it, in a file that is left out for a mistake.
     LeftOut,
@@ -146,7 +146,7 @@ impl fmt::Display for HoldReason {
             Self::Generated => "git cannot give its values back",
             Self::Listed => "moorline.hold names it",
             Self::OwnsClaim => "deleting it deletes a PersistentVolumeClaim",
-            Self::MayOwnClaim => "it may own a PersistentVolumeClaim, and this account cannot check",
+            Self::MayOwnClaim => "it may own a PersistentVolumeClaim, and that cannot be checked",
             Self::LeftOut => "its file is left out, for a document in it has no `kind`",
             Self::InUse => "objects that are to stay still need it",
         })

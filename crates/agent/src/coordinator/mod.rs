@@ -318,7 +318,7 @@ impl Coordinator {
                 Phase::Blocked { retry_at: is_retried.then(|| now + entry.retries.next(failure.backoff)) }
             }
             (_, Outcome::Failed(failure)) => {
-                entry.needs_repair = failure.needs_repair;
+                entry.needs_repair |= failure.needs_repair;
                 Phase::Failed { cure: failure.cure, retry_at: now + entry.retries.next(failure.backoff(*mode)) }
             }
             _ => return,

@@ -142,7 +142,7 @@ impl Deciding<'_> {
             return Ok(Decision { amendment, equivalence, warnings, ..self.keep(rules) });
         }
 
-        context.fingerprint = Some(comparison.fingerprint().await);
+        context.fingerprint = Some(comparison.fingerprint().await?);
         let generated = generated::settle(&self.cluster, &self.release, &mut fresh, &render).await?;
         let input = self.input.clone();
         let mut revision =

@@ -1,12 +1,13 @@
 //! Renders a bundle against a live cluster, and dresses the result as a revision.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use bundle::{Facts, Prepared, ValuesLayer};
+use bundle::{Facts, Prepared, Problem, ProblemKind, ValuesLayer};
 use chart::{Capabilities, LookupRequest};
-use kubernetes::{Client, group_of};
+use kubernetes::{Client, Outcome, group_of};
 use release::{DeclaredHook, Document};
 use serde_json::Value;
 use status::Context;
@@ -69,7 +70,7 @@ pub(super) async fn render(
     let capabilities = Capabilities::new(&version.git_version, discovery.api_versions())?;
     let cluster = cluster.clone();
     let rendering = work::render(move || {
-        let found = Mutex::new(BTreeSet::new());
+        let (found, has_failed) = (Mutex::new(BTreeSet::new()), AtomicBool::new(false));
         let lookup = |&LookupRequest { api_version, kind, namespace, name }: &LookupRequest| {
             let request = format!("{api_version} {kind} {namespace}/{name}");
             if findable.as_ref().is_some_and(|findable| !findable.contains(&request)) {
@@ -80,6 +81,7 @@ pub(super) async fn render(
             if let Ok(Some(_)) = answer {
                 found.lock().unwrap_or_else(PoisonError::into_inner).insert(request);
             }
+            has_failed.fetch_or(answer.as_ref().is_err_and(may_pass), Ordering::Relaxed);
             answer.map_err(|error| error.to_string())
         };
         let is_namespaced = |api_version: &str, kind: &str| discovery.is_namespaced(group_of(api_version), kind);
@@ -93,10 +95,33 @@ pub(super) async fn render(
             stored_chart: stored.as_ref().map(|stored| &stored.chart),
             ..Facts::install(&capabilities)
         };
-        let rendered = prepared.render(&options, &facts);
+        let rendered = prepared.render(&options, &facts).map_err(|problem| match has_failed.load(Ordering::Relaxed) {
+            true => Problem { kind: ProblemKind::Unavailable, ..problem },
+            false => problem,
+        });
         rendered.map(|rendered| Output { rendered, found: found.into_inner().unwrap_or_else(PoisonError::into_inner) })
     });
     Ok(rendering.await??)
+}
+
+/// Whether a lookup has failed for the cluster's trouble, and not for what it asks.
+fn may_pass(error: &kubernetes::Error) -> bool {
+    match error {
+        kubernetes::Error::Api { cause, .. } => {
+            matches!(cause.outcome(), Outcome::Unavailable | Outcome::Unexplained | Outcome::Overloaded)
+        }
+        error => !matches!(error, kubernetes::Error::VersionNotServed { .. }),
+    }
+}
+
+/// For a render that is only compared: none if the chart cannot be rendered so. The cluster's trouble stays an error,
+/// since a comparison that cannot tell has the generated values drawn anew.
+pub(super) fn if_possible<T>(rendered: Result<T, Error>) -> Result<Option<T>, Error> {
+    match rendered {
+        Err(Error::Bundle(problem)) if problem.is_transient() => Err(problem.into()),
+        Err(error @ Error::Release(_)) => Err(error),
+        rendered => Ok(rendered.ok()),
+    }
 }
 
 /// All of a revision but its input and its policy.

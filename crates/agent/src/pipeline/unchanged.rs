@@ -12,7 +12,7 @@ use release::{Release, Stored};
 use status::Fingerprint;
 
 use super::Manifest;
-use super::render::{Output, StoredInput, Variant};
+use super::render::{Output, StoredInput, Variant, if_possible};
 use crate::Error;
 
 /// A render of the new input, and a way to make others.
@@ -24,15 +24,18 @@ pub(super) struct Comparison<'a, R> {
 
 impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<'_, R> {
     /// For a revision that is made from the fresh render.
-    pub(super) async fn fingerprint(&self) -> Fingerprint {
+    pub(super) async fn fingerprint(&self) -> Result<Fingerprint, Error> {
         let (revision, is_upgrade) = (self.release.next_revision(), self.release.is_upgrade());
         let Output { rendered, found } = self.fresh;
         let (found, objects) = (found.clone(), rendered.digest.clone());
         let (crds, subcharts) = (rendered.crds_digest.clone(), rendered.subcharts_digest());
         let mut fingerprint = Fingerprint { revision, is_upgrade, found, objects, pattern: None, crds, subcharts };
-        fingerprint.pattern =
-            if rendered.has_generated { self.pattern(&fingerprint, None).await } else { Some(rendered.digest.clone()) };
-        fingerprint
+        fingerprint.pattern = if rendered.has_generated {
+            self.pattern(&fingerprint, None).await?
+        } else {
+            Some(rendered.digest.clone())
+        };
+        Ok(fingerprint)
     }
 
     /// Whether the newest revision, which has this fingerprint if any, has the fresh render's objects.
@@ -43,7 +46,7 @@ impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<
             Some(last) if last.pattern.is_some() => last,
             _ => return Box::pin(self.matches_manifest()).await,
         };
-        if self.pattern(last, None).await != last.pattern {
+        if self.pattern(last, None).await? != last.pattern {
             return Ok(false);
         }
         // That says nothing of a template's branches for an upgrade, or for an object that `lookup` finds only now.
@@ -51,11 +54,11 @@ impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<
         if now == *last {
             return Ok(true);
         }
-        let pattern = self.pattern(&now, None).await;
+        let pattern = self.pattern(&now, None).await?;
         if pattern.is_none() || last.subcharts != self.fresh.rendered.subcharts_digest() {
             return Ok(pattern == last.pattern);
         }
-        Ok(self.pattern(&now, Some(Arc::new(self.head().await?.into()))).await == pattern)
+        Ok(self.pattern(&now, Some(Arc::new(self.head().await?.into()))).await? == pattern)
     }
 
     /// The same revision, with the cluster and the release as the fresh render found them.
@@ -63,14 +66,18 @@ impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<
         Fingerprint { is_upgrade: self.release.is_upgrade(), found: self.fresh.found.clone(), ..last.clone() }
     }
 
-    async fn with_placeholders(&self, of: &Fingerprint, stored: Option<Arc<StoredInput>>) -> Option<bundle::Rendered> {
+    async fn with_placeholders(
+        &self,
+        of: &Fingerprint,
+        stored: Option<Arc<StoredInput>>,
+    ) -> Result<Option<bundle::Rendered>, Error> {
         let (revision, is_upgrade) = (of.revision, of.is_upgrade);
         let variant = Variant::Placeholders { revision, is_upgrade, found: of.found.clone(), stored };
-        Some((self.render)(variant).await.ok()?.rendered)
+        Ok(if_possible((self.render)(variant).await)?.map(|output| output.rendered))
     }
 
-    async fn pattern(&self, of: &Fingerprint, stored: Option<Arc<StoredInput>>) -> Option<String> {
-        Some(self.with_placeholders(of, stored).await?.digest)
+    async fn pattern(&self, of: &Fingerprint, stored: Option<Arc<StoredInput>>) -> Result<Option<String>, Error> {
+        Ok(self.with_placeholders(of, stored).await?.map(|rendered| rendered.digest))
     }
 
     /// With no fingerprint, a field that is generated can be told only by its differing between two renders. The stored
@@ -90,7 +97,7 @@ impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<
         }
         let head = self.head().await?;
         let then = Fingerprint { revision: head.revision, is_upgrade: head.revision > 1, ..Fingerprint::default() };
-        let Some(mut again) = self.with_placeholders(&then, None).await else { return Ok(false) };
+        let Some(mut again) = self.with_placeholders(&then, None).await? else { return Ok(false) };
         again.crds.clone_from(&rendered.crds);
         // These are all that the record knows of its subcharts.
         let chart = again.chart_record();
@@ -101,11 +108,11 @@ impl<R: Fn(Variant) -> F, F: Future<Output = Result<Output, Error>>> Comparison<
             return Ok(false);
         }
         let (stored, now) = (Some(Arc::new(head.into())), self.as_now(&then));
-        if self.pattern(&then, stored.clone()).await != Some(again.digest) {
+        if self.pattern(&then, stored.clone()).await? != Some(again.digest) {
             return Ok(false);
         }
-        let pattern = self.pattern(&now, None).await;
-        Ok(pattern.is_some() && self.pattern(&now, stored).await == pattern)
+        let pattern = self.pattern(&now, None).await?;
+        Ok(pattern.is_some() && self.pattern(&now, stored).await? == pattern)
     }
 
     async fn head(&self) -> Result<Stored, Error> {

@@ -61,6 +61,19 @@ pub(crate) async fn load(hub: &Hub, id: &Id, object: &api::Bundle, digest: Strin
     Ok(Arc::new(Definition { digest, ..compute(define).await?? }))
 }
 
+/// As [`load`]; none if what was stored is lost or damaged. A failure to read it says nothing of that.
+pub(crate) async fn load_if_intact(
+    hub: &Hub,
+    id: &Id,
+    object: &api::Bundle,
+    digest: String,
+) -> Result<Option<Arc<Definition>>, Error> {
+    match load(hub, id, object, digest).await {
+        Err(error @ (Error::Timeout(_) | Error::Fetch(api::store::FetchError::Hub(_)))) => Err(error),
+        loaded => Ok(loaded.ok()),
+    }
+}
+
 async fn put(hub: &Hub, place: Place<'_>, document: &Packed, reader: &Id) -> Result<(), Error> {
     for chunk in &document.chunks {
         put_part(hub, place, chunk, &[], reader).await?;

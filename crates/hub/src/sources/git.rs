@@ -53,7 +53,7 @@ impl Source for GitRepo {
             let scan = job.timed(|it| &mut it.scans, scan(job, &look));
             look = tokio::select! {
                 found = job.attempt(&look.inputs, scan, |found| found.unfetched.is_some()) => {
-                    job.record(look.inputs.clone(), &look.answer.commit, found?).await;
+                    job.record(look.inputs.clone(), &look.answer.commit, found?).await?;
                     break;
                 }
                 newer = superseded(self, job, &look, patience) => newer?,

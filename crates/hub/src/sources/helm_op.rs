@@ -56,7 +56,7 @@ impl Source for HelmOp {
             bundle.labels.insert(labels::HELM_OP_NAME.into(), bundle.name.clone());
             (bundle.spec, bundle.files) = (spec.bundle, files);
             let fresh = compute(move || Definition::new(bundle, &origin)).await.flatten().map_err(at(Stage::Scan))?;
-            let definition = job.earlier(&job.id.key.name, &fresh).await.unwrap_or_else(|| Arc::new(fresh));
+            let definition = job.earlier(&job.id.key.name, &fresh).await?.unwrap_or_else(|| Arc::new(fresh));
             let version =
                 definition.bundle.spec.options.helm.as_ref().map(|helm| helm.version.clone()).unwrap_or_default();
             let bundles = [(job.id.key.name.to_string(), definition)].into();
@@ -71,7 +71,7 @@ impl Source for HelmOp {
                     ..Findings::default()
                 },
             )
-            .await;
+            .await?;
         }
         Ok(interval)
     }

@@ -250,9 +250,9 @@ impl<'a> Job<'a> {
     }
 
     /// Puts a scan into force. The bundles' own reconciles do the rest.
-    pub(super) async fn record(&self, inputs: String, revision: &str, mut found: Findings) {
+    pub(super) async fn record(&self, inputs: String, revision: &str, mut found: Findings) -> Result<(), Failed> {
         for (name, definition) in &mut found.bundles {
-            if let Some(earlier) = self.earlier(name, definition).await {
+            if let Some(earlier) = self.earlier(name, definition).await? {
                 *definition = earlier;
             }
         }
@@ -287,24 +287,26 @@ impl<'a> Job<'a> {
             progress.verified = found.verified;
             entry.scan = Some(Arc::new(scan));
         });
+        Ok(())
     }
 
     /// What the same inputs gave before. A restart or a retry must not move a range of chart versions on.
-    pub(super) async fn earlier(&self, name: &str, fresh: &Definition) -> Option<Arc<Definition>> {
+    pub(super) async fn earlier(&self, name: &str, fresh: &Definition) -> Result<Option<Arc<Definition>>, Failed> {
         if fresh.origin.is_empty() {
-            return None;
+            return Ok(None);
         }
         if let Some(known) = self.scan.as_ref().and_then(|scan| scan.bundles.get(name)) {
-            return (known.origin == fresh.origin).then(|| known.clone());
+            return Ok((known.origin == fresh.origin).then(|| known.clone()));
         }
         let id = Kind::Bundle.id(&self.id.key.sibling(name));
-        let (object, digest) = self.hub.with(|index| {
+        let stored = self.hub.with(|index| {
             let entry = index.bundles.get(&id.key).filter(|entry| entry.is_sealed() && entry.digest != fresh.digest)?;
             let object = entry.object.clone()?;
             (labels::annotation(&object.metadata, labels::ORIGIN) == fresh.origin)
                 .then(|| (object, entry.digest.clone()))
-        })?;
-        content::load(self.hub, &id, &object, digest).await.ok()
+        });
+        let Some((object, digest)) = stored else { return Ok(None) };
+        content::load_if_intact(self.hub, &id, &object, digest).await.map_err(at(Stage::Scan))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Deletes a dropped object ahead of its turn when it stands in a write's way, and puts it back if that does not help.
 //!
-//! The deletion is recorded first, so a successor can put the object back too, and nobody tries the same twice.
+//! The deletion is recorded first, so a successor can put the object back too, and nobody repeats what did not help.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use kubernetes::kinds::JOB;
 use kubernetes::{ApiError, Commit, ObjectKey, Outcome, Retries};
 
+use super::obstacles::is_undecided;
 use super::{Executor, Failed, Ledger, message_of};
 use crate::object::{as_new, fingerprint};
 use crate::plan::{Fate, Leftover, Step};
@@ -16,6 +17,8 @@ use crate::{Action, Change, Error, Note, Problem};
 
 /// Quotas and webhooks learn of a deletion from their watches.
 const LAG: Duration = Duration::from_secs(15);
+/// A try that the server leaves undecided proves nothing. Each costs an outage, though, so they are counted.
+const TRIES: u8 = 3;
 
 impl<'a> Executor<'a> {
     /// Returns the writes that still fail.
@@ -25,12 +28,8 @@ impl<'a> Executor<'a> {
         checkpoint: &mut Checkpoint<'_>,
         ledger: &mut Ledger,
     ) -> Result<Failed<'a>, Error> {
-        let is_tried = |new: &Displaced, old: &Displaced| old.is_back && old.key == new.key && old.digest == new.digest;
         let mut due = self.in_the_way(&failed).await;
-        let displaced = &mut checkpoint.state().displaced;
-        due.retain(|(_, new)| !displaced.iter().any(|old| is_tried(new, old)));
-        displaced.retain(|old| due.iter().all(|(_, new)| new.key != old.key));
-        displaced.extend(due.iter().map(|(_, new)| new.clone()));
+        due.retain_mut(|(_, new)| take_try(&mut checkpoint.state().displaced, new));
         let mut deleted = Vec::new();
         if !due.is_empty() {
             checkpoint.save().await?;
@@ -46,14 +45,18 @@ impl<'a> Executor<'a> {
             let is_in_vain = |it: &&mut Displaced| it.key == *key && fails_any(&failed, &it.by);
             let Some(displaced) = checkpoint.state().displaced.iter_mut().find(is_in_vain) else { continue };
             let is_gone = deleted.contains(&key) || matches!(leftover.fate, Fate::Gone);
-            let remark = match (displaced.is_back, is_gone && key.type_name() != JOB) {
+            let stays_away = match (displaced.is_back, is_gone && key.type_name() != JOB) {
                 (false, false) => continue,
-                (false, true) => self.put_back(leftover, ledger).await.err().map(|cause| cause.to_string()),
+                (false, true) => {
+                    displaced.tries_left = if is_decided(&failed, &displaced.by) { 0 } else { displaced.tries_left };
+                    self.put_back(leftover, ledger).await.err()
+                }
                 (true, _) => None,
             };
-            displaced.is_back = remark.is_none();
-            let remark = match remark {
+            displaced.is_back = stays_away.is_none();
+            let remark = match stays_away {
                 Some(cause) => format!("; {key} was deleted to make room, and cannot be put back: {cause}"),
+                None if displaced.tries_left > 0 => format!("; {key} was deleted to make room, and put back for now"),
                 None => format!(
                     "; deleting {key} first did not help, so it was put back; --force or a Force Update tries that again"
                 ),
@@ -84,7 +87,7 @@ impl<'a> Executor<'a> {
         let displaced = |(key, (leftover, steps)): (&ObjectKey, (_, Vec<&Step>))| {
             let by = steps.iter().map(|step| step.object.key.clone()).collect();
             let digest = fingerprint(steps.iter().map(|step| step.object.digest.as_str()).collect::<String>());
-            (leftover, Displaced { key: key.clone(), by, digest, is_back: false })
+            (leftover, Displaced { key: key.clone(), by, digest, is_back: false, tries_left: TRIES })
         };
         found.into_iter().map(displaced).collect()
     }
@@ -131,4 +134,39 @@ impl<'a> Executor<'a> {
 
 fn fails_any(failed: &Failed, keys: &[ObjectKey]) -> bool {
     failed.iter().any(|(step, _)| keys.contains(&step.object.key))
+}
+
+fn is_decided(failed: &Failed, keys: &[ObjectKey]) -> bool {
+    failed.iter().any(|(step, problem)| keys.contains(&step.object.key) && !is_undecided(problem))
+}
+
+/// Records that an object is about to be deleted, unless its tries for these manifests are used up.
+fn take_try(recorded: &mut Vec<Displaced>, new: &mut Displaced) -> bool {
+    match recorded.iter().find(|old| old.key == new.key && old.digest == new.digest) {
+        Some(Displaced { is_back: true, tries_left: 0, .. }) => return false,
+        Some(old) => new.tries_left = old.tries_left,
+        None => {}
+    }
+    new.tries_left = new.tries_left.saturating_sub(1);
+    recorded.retain(|old| old.key != new.key);
+    recorded.push(new.clone());
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn undecided_tries_run_out_until_the_manifests_change() {
+        let mut recorded = Vec::new();
+        let mut try_for = |digest: &str| {
+            let key = ObjectKey::new("", "Service", "default", "old");
+            let mut new = Displaced { key, by: Vec::new(), digest: digest.into(), is_back: false, tries_left: TRIES };
+            let is_taken = take_try(&mut recorded, &mut new);
+            recorded.iter_mut().for_each(|it| it.is_back = true);
+            is_taken
+        };
+        assert_eq!(["a", "a", "a", "a", "b"].map(&mut try_for), [true, true, true, false, true]);
+    }
 }

@@ -3,7 +3,7 @@
 use kubernetes::Commit;
 
 use super::Executor;
-use super::obstacles::is_refusal;
+use super::obstacles::{is_refusal, is_undecided};
 use super::write::Updated;
 use crate::Problem;
 use crate::plan::{Intent, Step};
@@ -25,19 +25,23 @@ impl<'a> Executor<'a> {
         let mut choices: Vec<_> = (0..count.min(MOST_TRIED_ALONE)).map(|index| index..index + 1).collect();
         choices.extend((count > 1).then_some(0..count));
         // A refusal that has passed by now says nothing about any field.
-        if self.accepts(step).await {
+        if self.accepts(step).await? {
             return None;
         }
         for fields in choices {
             let leaving = Step { decision: step.decision.leaving(fields, &step.live.whole()), ..step.clone() };
-            if self.accepts(&leaving).await {
+            if self.accepts(&leaving).await? {
                 return Some(leaving);
             }
         }
         None
     }
 
-    async fn accepts(&self, step: &Step<'_>) -> bool {
-        matches!(self.update(step, Commit::DryRun, &mut Vec::new()).await, Ok(Updated::InPlace(_)))
+    /// None if the server did not judge it.
+    async fn accepts(&self, step: &Step<'_>) -> Option<bool> {
+        match self.update(step, Commit::DryRun, &mut Vec::new()).await {
+            Ok(updated) => Some(matches!(updated, Updated::InPlace(_))),
+            Err(problem) => (!is_undecided(&problem)).then_some(false),
+        }
     }
 }

@@ -133,6 +133,11 @@ pub(super) fn is_refusal(problem: &Problem) -> bool {
     }
 }
 
+/// Whether the server gave no answer, or failed before it had judged the write.
+pub(super) fn is_undecided(problem: &Problem) -> bool {
+    matches!(problem, Problem::Api(_)) && !is_refusal(problem)
+}
+
 /// Whether a quota counts the kind, and every such quota would take another object once this many have gone.
 pub(crate) async fn quota_would_have_room(cluster: &Client, resource: &Resource, namespace: &str, gone: usize) -> bool {
     let quotas = cluster.list(&Resource::stable(("", "ResourceQuota")).at(namespace, ""), "").await.unwrap_or_default();

@@ -10,7 +10,7 @@ use super::Release;
 use super::attempt::Attempt;
 use crate::execute::{Executor, Ledger, delete_namespace};
 use crate::manifest::{Event, Parsed};
-use crate::plan::{Fate, Planner, Purpose};
+use crate::plan::{Fate, Plan, Planner, Purpose};
 use crate::record::{Inventory, Record, Standing, State};
 use crate::{Action, Error, Lingering, Progress, Removal, Report, Run, Status, Wait};
 
@@ -108,10 +108,7 @@ impl Release {
             (info.status, info.deleted, info.description) =
                 (Status::Uninstalling, Timestamp::now().to_string(), "Under way".into());
         }
-        // Delete hooks tear down what the objects stood for, so they do not run when those stay or live on elsewhere.
-        let lives_on = plan.leftovers.iter().any(|it| matches!(it.fate, Fate::Promised(_) | Fate::Taken(_)))
-            && !plan.leftovers.iter().any(|it| matches!(it.fate, Fate::Delete));
-        let has_hooks = uninstalls && !planner.state.policy.keep_resources && !lives_on && !run.postpone_deletes;
+        let delete_hooks = DeleteHooks::of(&planner, &plan, uninstalls, run);
         let hooks = match uninstalls {
             true => self.delete_hooks(&mut record).await?,
             false => self.store.payload(&record).await?.hooks,
@@ -119,13 +116,44 @@ impl Release {
         let lock = Box::pin(self.lock(&mut record, &[], &executor)).await?;
 
         let mut attempt = Attempt { release: self, executor, lock: &lock, record, hooks, ledger };
-        let outcome = lock.hold(run.unless_cancelled(attempt.delete(has_hooks))).await;
+        let outcome = lock.hold(run.unless_cancelled(attempt.delete(delete_hooks))).await;
         attempt.close_deletion(outcome).await?;
         if attempt.is_homeless() {
             attempt.executor.see_home_out(&mut attempt.ledger.changes).await?;
         }
         let Ledger { changes, warnings, .. } = attempt.ledger;
         Ok(Report { revision: attempt.record.revision(), changes, warnings, stamp: None })
+    }
+}
+
+/// What becomes of the hooks of a removal, which may have to be taken up again several times.
+#[derive(Clone, Copy)]
+enum DeleteHooks {
+    Run,
+    /// For good.
+    Skip,
+    Undecided,
+}
+
+impl DeleteHooks {
+    /// They tear down what the objects stood for, so they do not run when those stay or live on elsewhere.
+    fn of(planner: &Planner, plan: &Plan, uninstalls: bool, run: &Run) -> Self {
+        let any = |is: fn(&Fate) -> bool| plan.leftovers.iter().any(|it| is(&it.fate));
+        let lives_on =
+            any(|it| matches!(it, Fate::Promised(_) | Fate::Taken(_))) && !any(|it| matches!(it, Fate::Delete));
+        // What an earlier attempt has deleted is no longer in the plan.
+        let has_begun = planner.state.hooks_done.contains(Event::PreDelete.name());
+        if planner.purpose != Purpose::Removal || run.postpone_deletes {
+            Self::Undecided
+        } else if !uninstalls || planner.state.policy.keep_resources {
+            Self::Skip
+        } else if has_begun || !lives_on {
+            Self::Run
+        } else if any(|it| matches!(it, Fate::Unknown(_))) {
+            Self::Undecided
+        } else {
+            Self::Skip
+        }
     }
 }
 
@@ -147,15 +175,15 @@ fn has_more_to_delete(inventory: &Inventory) -> bool {
 }
 
 impl Attempt<'_> {
-    async fn delete(&mut self, has_hooks: bool) -> Result<(), Error> {
+    async fn delete(&mut self, hooks: DeleteHooks) -> Result<(), Error> {
         let Executor { cluster, planner, plan, .. } = self.executor;
-        self.pass(Event::PreDelete, has_hooks).await?;
+        self.pass(Event::PreDelete, hooks).await?;
         // The namespace that holds the record, and in which hooks run, goes last.
         let home = ObjectKey::of_namespace(&planner.release.namespace);
         let (last, first): (Vec<_>, Vec<_>) = plan.leftovers.iter().partition(|leftover| leftover.entry.key == home);
         self.executor.dispose(&first, &mut self.ledger).await?;
         if !has_more_to_delete(&self.ledger.inventory) {
-            self.pass(Event::PostDelete, has_hooks).await?;
+            self.pass(Event::PostDelete, hooks).await?;
         }
         // A claim in it may wait for a pod that goes only with the namespace.
         let awaited = self.ledger.inventory.lingering().find(|Lingering { key, hold, .. }| {
@@ -176,13 +204,14 @@ impl Attempt<'_> {
     }
 
     /// Runs a removal's hooks or passes them over, once, however often the removal has to be taken up again.
-    async fn pass(&mut self, event: Event, has_hooks: bool) -> Result<(), Error> {
-        if has_hooks {
-            self.run_hooks(event).await?;
-        }
-        let is_removal = self.executor.planner.purpose == Purpose::Removal && !self.executor.run.postpone_deletes;
-        if let Some(state) = self.record.state.as_mut().filter(|_| is_removal) {
-            state.hooks_done.insert(event.name().into());
+    async fn pass(&mut self, event: Event, hooks: DeleteHooks) -> Result<(), Error> {
+        let passed = match hooks {
+            DeleteHooks::Run => self.run_hooks(event).await.map(|()| vec![event])?,
+            DeleteHooks::Skip => vec![Event::PreDelete, Event::PostDelete],
+            DeleteHooks::Undecided => Vec::new(),
+        };
+        if let Some(state) = &mut self.record.state {
+            state.hooks_done.extend(passed.into_iter().map(|event| event.name().into()));
         }
         Ok(())
     }

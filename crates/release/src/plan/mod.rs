@@ -44,6 +44,24 @@ pub(crate) enum Purpose {
     },
 }
 
+/// The objects whose deletion would cascade to a claim.
+#[derive(Default)]
+pub(crate) struct ClaimOwners {
+    pub(crate) uids: BTreeSet<String>,
+    pub(crate) search: Search,
+}
+
+/// Whether there may be more of them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Search {
+    Complete,
+    /// A tenant's account may never be allowed to look, and must still be able to delete what seldom owns a claim.
+    #[default]
+    Forbidden,
+    /// The next look will tell.
+    Failed,
+}
+
 /// What was read from the cluster.
 #[derive(Default)]
 pub(crate) struct Facts {
@@ -56,8 +74,7 @@ pub(crate) struct Facts {
     pub(crate) autoscaled: BTreeSet<ObjectKey>,
     /// What the other releases whose marks are on our objects still want.
     pub(crate) owners: BTreeMap<ReleaseId, BTreeSet<ObjectKey>>,
-    /// The UIDs whose deletion would cascade to a claim; `None` if claims cannot be listed.
-    pub(crate) claim_owners: Option<BTreeSet<String>>,
+    pub(crate) claim_owners: ClaimOwners,
     /// What uses the objects that would otherwise be deleted.
     pub(crate) users: BTreeMap<ObjectKey, Wait>,
     /// The release's namespace, if a removal takes it along.

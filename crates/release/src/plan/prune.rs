@@ -4,7 +4,7 @@ use kubernetes::kinds::{self, CLAIM, CRD, NAMESPACE, SECRET, STATEFUL_SET, VOLUM
 use kubernetes::{ApiError, Fields, MANAGER, ObjectKey};
 use serde_json::Value;
 
-use super::{Planner, Purpose, Tier};
+use super::{ClaimOwners, Planner, Purpose, Search, Tier};
 use crate::manifest::defines;
 use crate::record::{Entry, Keep, Standing};
 use crate::{Action, HoldReason, ReleaseId, Wait};
@@ -240,10 +240,12 @@ impl Planner {
             .or(key.stands_for_data().then_some(HoldReason::External))
             .or(has_added_values(live).then_some(HoldReason::Generated))
             .or(self.state.policy.holds(key).then_some(HoldReason::Listed));
-        known.or(*cost).or(is_left_out.then_some(HoldReason::LeftOut)).or(match &self.facts.claim_owners {
-            _ if deletes_its_claims => Some(HoldReason::OwnsClaim),
-            Some(owners) => owners.contains(live.text("/metadata/uid")).then_some(HoldReason::OwnsClaim),
-            None => (!kinds::is_built_in(&key.group)).then_some(HoldReason::MayOwnClaim),
+        let ClaimOwners { uids, search } = &self.facts.claim_owners;
+        known.or(*cost).or(is_left_out.then_some(HoldReason::LeftOut)).or(match search {
+            _ if deletes_its_claims || uids.contains(live.text("/metadata/uid")) => Some(HoldReason::OwnsClaim),
+            Search::Complete => None,
+            Search::Forbidden if kinds::is_built_in(&key.group) => None,
+            Search::Forbidden | Search::Failed => Some(HoldReason::MayOwnClaim),
         })
     }
 

@@ -22,7 +22,11 @@ fn install(text: &str) -> Planner {
         state: State::default(),
         manifest: manifest(text).unwrap(),
         last: Manifest::default(),
-        facts: Facts { discovery: discovery().into(), claim_owners: Some(BTreeSet::new()), ..Facts::default() },
+        facts: Facts {
+            discovery: discovery().into(),
+            claim_owners: super::ClaimOwners { search: super::Search::Complete, ..Default::default() },
+            ..Facts::default()
+        },
         claims: Default::default(),
         postpone_deletes: false,
         force: false,
@@ -113,7 +117,7 @@ fn each_dropped_object_meets_the_fate_that_its_live_state_calls_for() {
     planner.claims =
         crate::Claims::from_iter([(release("heir"), [ObjectKey::new("", "ConfigMap", "ns", "e-promised")].into())]);
     live_metadata(&mut planner, "f-owner").put(&["uid"], json!("owner"));
-    planner.facts.claim_owners = Some(["owner".to_owned()].into());
+    planner.facts.claim_owners.uids.insert("owner".into());
 
     let plan = planner.plan();
     let fates: Vec<_> = plan.leftovers.iter().map(|it| it.fate.action().unwrap().to_string()).collect();

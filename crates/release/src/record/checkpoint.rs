@@ -20,8 +20,11 @@ pub(crate) struct Displaced {
     /// The objects in whose way it stood, and a digest of their manifests.
     pub(crate) by: Vec<ObjectKey>,
     pub(crate) digest: String,
-    /// Deleting it did not help, and is not tried again for the same manifests.
+    /// It was put back.
     pub(crate) is_back: bool,
+    /// How many more times it may be deleted for the same manifests.
+    #[serde(default)]
+    pub(crate) tries_left: u8,
 }
 
 /// The locked record of an attempt.

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::list_if_allowed;
 use crate::Error;
-use crate::plan::Planner;
+use crate::plan::{ClaimOwners, Planner, Search};
 
-/// The UIDs of everything that owns a claim, however indirectly, where the plan may delete something.
-pub(super) async fn owners(cluster: &Client, planner: &Planner) -> Result<Option<BTreeSet<String>>, Error> {
+/// Everything that owns a claim, however indirectly, where the plan may delete something.
+pub(super) async fn owners(cluster: &Client, planner: &Planner) -> Result<ClaimOwners, Error> {
     let dropped = planner.facts.live.iter().filter(|(key, _)| !planner.manifest.objects.contains_key(key));
     let mut namespaces: BTreeSet<_> =
         dropped.filter(|(_, live)| matches!(live, Ok(Some(_)))).map(|(key, _)| key.namespace.as_str()).collect();
@@ -19,23 +19,26 @@ pub(super) async fn owners(cluster: &Client, planner: &Planner) -> Result<Option
     if namespaces.contains("") {
         namespaces = [""].into();
     }
-    let mut dependents = Vec::new();
+    let (mut dependents, mut search) = (Vec::new(), Search::Complete);
     for namespace in namespaces {
-        let Some(claims) = list_if_allowed(cluster, CLAIM, namespace).await? else { return Ok(None) };
-        dependents.extend(claims.into_iter().filter(|claim| !is_scratch_space(claim)));
+        match list_if_allowed(cluster, CLAIM, namespace).await? {
+            Some(claims) => dependents.extend(claims.into_iter().filter(|claim| !is_scratch_space(claim))),
+            None => search = Search::Forbidden,
+        }
     }
-    let mut owners = BTreeSet::new();
+    let mut uids = BTreeSet::new();
     while let Some(dependent) = dependents.pop() {
         for owner in dependent.items("/metadata/ownerReferences") {
             let resource = planner.facts.discovery.preferred(group_of(owner.text("/apiVersion")), owner.text("/kind"));
-            let Some(resource) = resource.filter(|_| owners.insert(owner.text("/uid").to_owned())) else { continue };
+            let Some(resource) = resource.filter(|_| uids.insert(owner.text("/uid").to_owned())) else { continue };
             match cluster.get_metadata(&resource.at(dependent.text("/metadata/namespace"), owner.text("/name"))).await {
                 Ok(found) => dependents.extend(found),
-                Err(_) => return Ok(None),
+                Err(cause) if cause.code() == Some(403) => search = search.max(Search::Forbidden),
+                Err(_) => search = Search::Failed,
             }
         }
     }
-    Ok(Some(owners))
+    Ok(ClaimOwners { uids, search })
 }
 
 /// An ephemeral volume's claim goes with its pod at every restart, so it holds nothing to protect.

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use release::{Action, Error, HoldReason, Selector};
+use sandbox::Fault;
 use sandbox::eventually;
 use serde_json::json;
 
@@ -95,6 +96,49 @@ async fn an_object_whose_deletion_would_cascade_to_a_claim_is_held() -> Result<(
         [("StatefulSet".into(), HoldReason::OwnsClaim), ("Widget".into(), HoldReason::OwnsClaim)]
     );
     assert!(rig.has(WIDGETS, "database").await? && !rig.has(WIDGETS, "plain").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_search_for_claims_that_fails_lets_no_owner_go() -> Result<()> {
+    let rig = Rig::new().await?;
+    rig.deploy(&[&config("top", ""), &config("plain", ""), &config("stays", "")]).await?;
+    let owned_by = async |name: &str, owner: &str| {
+        let uid = rig.uid("ConfigMap", owner).await?;
+        anyhow::Ok(format!("{name}, ownerReferences: [{{apiVersion: v1, kind: ConfigMap, name: {owner}, uid: {uid}}}]"))
+    };
+    rig.kubectl("create -f -", &config(&owned_by("middle", "top").await?, "")).await?;
+    rig.kubectl("create -f -", &claim(&owned_by("deep", "middle").await?)).await?;
+    let (faulty, proxy) = crate::faults::behind_proxy(&rig).await?;
+    proxy.decide(|call| if call.path.ends_with("/configmaps/middle") { Fault::Fail(500) } else { Fault::Pass });
+
+    faulty.try_deploy(&[&config("stays", "")]).await?;
+    assert!(rig.has("ConfigMap", "top").await?);
+    rig.open().await?.sweep(&[], &rig.run).await?;
+    assert_eq!(held(&rig).await?, [("ConfigMap".into(), HoldReason::OwnsClaim)]);
+    assert!(!rig.has("ConfigMap", "plain").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_removal_that_hands_one_object_over_runs_its_hooks_whichever_request_fails() -> Result<()> {
+    for (event, failing, is_write) in [("pre-delete", "/configmaps/goes", false), ("post-delete", "/jobs", true)] {
+        let mut rig = Rig::new().await?;
+        rig.deploy(&[&config("moves", "")]).await?;
+        let heir = release::ReleaseId { name: "heir".into(), ..rig.id() };
+        rig.run.claims = release::Claims::from_iter([(heir, rig.open().await?.wanted())]);
+        let teardown = job(&hook("teardown", event, 0, ""), "work", "");
+        rig.try_deploy(&[&config("moves", ""), &config("goes", ""), &teardown]).await?;
+        let (mut faulty, proxy) = crate::faults::behind_proxy(&rig).await?;
+        faulty.run.claims = rig.run.claims.clone();
+        proxy.decide(move |call| {
+            let is_hit = call.path.contains(failing) && call.is_write() == is_write;
+            if is_hit { Fault::Fail(500) } else { Fault::Pass }
+        });
+        assert!(faulty.remove().await.is_err(), "{event}");
+        rig.remove().await?;
+        assert!(rig.has("Job", "teardown").await? && !rig.has("ConfigMap", "goes").await?, "{event}");
+    }
     Ok(())
 }
 

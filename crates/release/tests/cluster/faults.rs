@@ -100,7 +100,7 @@ fn add_paths(fields: &Value, parent: &str, paths: &mut BTreeSet<String>) {
     }
 }
 
-async fn behind_proxy(rig: &Rig) -> Result<(Rig, Proxy)> {
+pub(crate) async fn behind_proxy(rig: &Rig) -> Result<(Rig, Proxy)> {
     let (mut faulty, proxy) = (rig.sibling("app"), rig.sandbox.proxy().await?);
     faulty.cluster = Client::new(proxy.config().await?)?;
     Ok((faulty, proxy))

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use release::Inspection;
+use sandbox::Fault;
 use serde_json::json;
 
+use crate::faults::behind_proxy;
 use crate::fixtures::*;
 use crate::rig::{Rig, assert_says, notes};
 
@@ -42,9 +44,7 @@ async fn a_claim_that_was_expanded_stays_so_and_git_is_told_the_line() -> Result
 #[tokio::test]
 async fn a_field_that_the_server_will_not_change_back_is_left_and_the_others_are_restored() -> Result<()> {
     let rig = Rig::new().await?;
-    let size = "size: {type: integer, x-kubernetes-validations: [{rule: 'self >= oldSelf'}]}";
-    let definition =
-        crd(&format!("type: object, properties: {{{size}, colour: {{type: string}}, tag: {{type: string}}}}"));
+    let definition = never_shrinking();
     rig.deploy(&[&definition, &widget("w", "size: 1, colour: red")]).await?;
     rig.edit("widgets.NS.test", "w", "someone", |it| it["spec"] = json!({"size": 5, "colour": "blue"})).await?;
     for tag in ["a", "b"] {
@@ -55,4 +55,30 @@ async fn a_field_that_the_server_will_not_change_back_is_left_and_the_others_are
     rig.deploy(&[&definition, &widget("w", "size: 6, colour: red")]).await?;
     assert_eq!(rig.get("widgets.NS.test", "w").await?["spec"]["size"], 6);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_dry_run_that_fails_makes_no_field_irreversible() -> Result<()> {
+    for failing in 1..=5 {
+        let (rig, definition) = (Rig::new().await?, never_shrinking());
+        rig.deploy(&[&definition, &widget("w", "size: 1, colour: red")]).await?;
+        rig.edit("widgets.NS.test", "w", "someone", |it| it["spec"] = json!({"size": 5, "colour": "blue"})).await?;
+        let ((faulty, proxy), mut dry_runs) = (behind_proxy(&rig).await?, 0);
+        proxy.decide(move |call| {
+            let is_dry_run = call.path.ends_with("/widgets/w") && call.query.contains("dryRun");
+            dry_runs += usize::from(is_dry_run);
+            // The client makes each request four times.
+            if is_dry_run && (failing..failing + 4).contains(&dry_runs) { Fault::Fail(500) } else { Fault::Pass }
+        });
+        let tagged = widget("w", "size: 1, colour: red, tag: a");
+        faulty.try_deploy(&[&definition, &tagged]).await.ok();
+        rig.deploy(&[&definition, &tagged]).await?;
+        assert_eq!(rig.get("widgets.NS.test", "w").await?["spec"]["colour"], "red", "dry run {failing}");
+    }
+    Ok(())
+}
+
+fn never_shrinking() -> String {
+    let size = "size: {type: integer, x-kubernetes-validations: [{rule: 'self >= oldSelf'}]}";
+    crd(&format!("type: object, properties: {{{size}, colour: {{type: string}}, tag: {{type: string}}}}"))
 }

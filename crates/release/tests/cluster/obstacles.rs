@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use release::{Action, Error, Progress, ReleaseId, Selector};
+use sandbox::Fault;
 
 use crate::admission::*;
+use crate::faults::behind_proxy;
 use crate::fixtures::*;
 use crate::rig::{Rig, assert_says};
 
@@ -42,6 +44,24 @@ async fn an_obstacle_is_put_back_if_its_going_does_not_help_and_is_then_left_alo
         assert_eq!(rig.uid("Ingress", "old").await?, second);
     }
     rig.deploy(&[&ingress("new", &["a"])]).await?;
+    assert!(!rig.has("Ingress", "old").await?);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_obstacle_is_deleted_again_if_the_server_failed_the_first_time() -> Result<()> {
+    let rig = Rig::new().await?;
+    let _webhook = each_host_once(&rig).await?;
+    rig.deploy(&[&ingress("old", &["a"])]).await?;
+    let ((faulty, proxy), mut is_deleted) = (behind_proxy(&rig).await?, false);
+    proxy.decide(move |call| {
+        is_deleted |= call.method == "DELETE" && call.is_write() && call.path.ends_with("/ingresses/old");
+        if is_deleted && call.path.ends_with("/ingresses/new") { Fault::Fail(500) } else { Fault::Pass }
+    });
+    let renamed = ingress("new", &["a"]);
+    assert_says(faulty.fails(&[&renamed]).await?, "put back for now");
+    assert!(rig.has("Ingress", "old").await?);
+    rig.deploy(&[&renamed]).await?;
     assert!(!rig.has("Ingress", "old").await?);
     Ok(())
 }

@@ -95,7 +95,7 @@ pub(super) async fn keep_stored<F: Future<Output = Result<bundle::Rendered, Erro
         if manifest.objects() != wanted.objects() {
             // So that `now` gives another second.
             tokio::time::sleep(Duration::from_secs(1)).await;
-            let Ok(again) = render_as(stored.revision).await else { continue };
+            let Some(again) = super::render::if_possible(render_as(stored.revision).await)? else { continue };
             let again = Manifest::read(again.documents.iter().map(|it| (&*it.source, &*it.text)), namespace);
             if !manifest.differs_only_by_chance(&wanted, &again) {
                 continue;

@@ -1,7 +1,7 @@
 //! A commit touches only what it changes.
 
 use anyhow::{Result, ensure};
-use sandbox::{Run, eventually};
+use sandbox::{Fault, Run, eventually};
 use serde_json::{Value, json};
 
 use super::{Site, config_map};
@@ -208,6 +208,26 @@ data:
     assert_eq!(site.get("Secret", "app").await?, secret);
     assert_eq!(site.revision_after(&[("app/values.yaml", "rotate: true")]).await?, 2);
     assert_ne!(site.get("Secret", "app").await?["data"]["kept"], secret["data"]["kept"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_lookup_that_fails_in_a_comparison_draws_no_new_password() -> Result<()> {
+    let site = Site::new().await?;
+    let found = r#"{{ (lookup "v1" "ServiceAccount" .Release.Namespace "default").kind }}"#;
+    site.chart("app", "", &config_map("app", &format!("{found}{{{{ randAlpha 9 }}}}").replace('"', "`")).to_string())?;
+    assert_eq!(site.revision_after(&[("app/values.yaml", "unused: 1")]).await?, 1);
+    let (value, route, mut lookups) = (site.value("app").await?, site.sandbox.proxy().await?, 0);
+    let looked_up = format!("/namespaces/{}/serviceaccounts/default", site.namespace);
+    route.decide(move |call| {
+        lookups += usize::from(call.path.ends_with(&looked_up));
+        if lookups > 1 && call.path.ends_with(&looked_up) { Fault::Fail(500) } else { Fault::Pass }
+    });
+    site.repo.commit_files(&[("app/values.yaml", "unused: 2")])?;
+    let failed = site.on_repo("deploy", &[]).env("KUBECONFIG", route.kubeconfig()).run().await?.failure()?;
+    ensure!(failed.stderr.contains("the fault proxy answered 500"), "{failed}");
+    assert_eq!(site.revision_after(&[]).await?, 1);
+    assert_eq!(site.value("app").await?, value);
     Ok(())
 }
 
