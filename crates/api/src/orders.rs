@@ -93,9 +93,11 @@ pub struct Disposals {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Outstanding {
-    /// The hub has not read the source since it started, so this could be any bundle.
+    /// The hub has not read the source as it now stands, so this could be any bundle.
     Scan,
-    /// A bundle's new revision, or the order to remove it.
+    /// The order to remove a bundle, which the hub may yet decide against.
+    Removal { name: String },
+    /// A bundle's new revision.
     Bundle {
         name: String,
         /// What keeps it.
@@ -107,6 +109,7 @@ impl std::fmt::Display for Outstanding {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Scan => f.write_str("the hub has not been able to read the source"),
+            Self::Removal { name } => write!(f, "the hub has yet to decide on the removal of bundle {name}"),
             Self::Bundle { name, reason } => write!(f, "bundle {name} has not reached this cluster: {reason}"),
         }
     }

@@ -123,7 +123,7 @@ pub(crate) enum Late {
     BundleFails,
     TargetingFails,
     Waits(Wait),
-    RemovalNotOrdered,
+    Unreadable,
 }
 
 impl fmt::Display for Late {
@@ -133,7 +133,7 @@ impl fmt::Display for Late {
             Self::BundleFails => write!(f, "the hub cannot deploy it, and the Bundle's status says why"),
             Self::TargetingFails => write!(f, "its values or options fail here, and the Bundle's status says why"),
             Self::Waits(wait) => wait.fmt(f),
-            Self::RemovalNotOrdered => write!(f, "its removal has not been ordered yet"),
+            Self::Unreadable => write!(f, "the source's last scan could not read it"),
         }
     }
 }

@@ -5,13 +5,13 @@
 //! deployment that is about to do either [awaits](api::BundleDeployment::awaits_delivery) the hub's word. That comes once
 //! no write for the cluster is under way, and lists the bundles that are late for a lasting reason.
 //!
-//! A wrong branch drops a bundle that an object was on its way to, and then nothing seems to be late. So the word also lists
-//! the bundles whose removal the brake holds, or has yet to judge.
+//! A wrong branch or a mistyped label takes away the bundle that an object was on its way to, and then nothing seems to be
+//! late. So the word also lists the bundles whose removal the brake holds, or has yet to judge.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use api::{Brake, Delivery, Outstanding};
+use api::{Brake, Delivery, Departure, Outstanding};
 use jiff::Timestamp;
 
 use super::{Change, Plan, Step};
@@ -37,7 +37,7 @@ enum Arrival {
     Late(Late),
     /// It is to be removed, has no order yet, and may depend on another bundle that is being removed.
     Leaving,
-    /// It has been dropped in what may be a slip.
+    /// It has been dropped, or has lost the cluster, in what may be a slip.
     Doubted,
 }
 
@@ -56,7 +56,10 @@ impl Index {
     pub(crate) fn plan_deliveries(&mut self, deployment_namespace: &str, now: Timestamp) -> Plan {
         let mut plan = Plan::default();
         let mut awaiting = self.awaiting_delivery.get(deployment_namespace).cloned().unwrap_or_default();
-        awaiting.retain(|key| self.observed(key).is_some_and(|it| self.share.has_namespace(&it.bundle.namespace)));
+        // One that has lost its labels does not say which bundles it goes with.
+        let is_ours = |namespace: &str| !namespace.is_empty() && self.share.has_namespace(namespace);
+        awaiting.retain(|key| self.observed(key).is_some_and(|it| is_ours(&it.bundle.namespace)));
+        awaiting.retain(|key| !self.has_lost_its_source(key));
         awaiting.retain(|key| {
             // One that has never been applied has nothing to delete.
             let observed = self.deployments.get(key).and_then(|deployment| deployment.observed.as_deref());
@@ -79,7 +82,10 @@ impl Index {
                 plan.look_again(RECHECK);
                 continue;
             };
-            let is_own = |it: &&Outstanding| matches!(it, Outstanding::Bundle { name, .. } if *name == *key.name);
+            let is_own = |it: &&Outstanding| match it {
+                Outstanding::Bundle { name, .. } | Outstanding::Removal { name } => *name == *key.name,
+                Outstanding::Scan => false,
+            };
             let others =
                 late.iter().chain(leaving.iter().filter(|_| observed.removal.is_some())).filter(|it| !is_own(it));
             let doubted = doubted.iter().filter(|_| !observed.has_removal_approval());
@@ -92,11 +98,20 @@ impl Index {
         plan
     }
 
+    fn has_lost_its_source(&self, deployment: &Key) -> bool {
+        let unlabelled = self.observed(deployment).filter(|it| it.source.is_none() && it.removal.is_none());
+        unlabelled.is_some_and(|it| self.owning_source(&it.bundle).is_some())
+    }
+
     /// What the cluster of this deployment lacks of its source's bundles; `None` while some are under way.
     fn commit(&self, key: &Key, observed: &Observed, now: Timestamp) -> Option<Commit> {
         let source = observed.source.as_ref().and_then(|id| self.sources.get_key_value(id));
-        if let Some((_, source)) = source.filter(|(_, source)| source.scan.is_none() && !source.object.is_deleted()) {
-            return source.attempted.then(|| Commit { late: vec![Outstanding::Scan], ..Commit::default() });
+        // The scan of an earlier spec may be that of a wrong branch.
+        let is_unread =
+            |it: &SourceEntry| it.scan.as_ref().is_none_or(|scan| scan.generation != it.object.generation());
+        if let Some((_, source)) = source.filter(|(_, source)| is_unread(source) && !source.object.is_deleted()) {
+            let has_failed = source.attempted && source.progress.generation == source.object.generation();
+            return has_failed.then(|| Commit { late: vec![Outstanding::Scan], ..Commit::default() });
         }
         let parts = match source {
             Some((id, source)) => self.parts_of_source(&key.namespace, id, source),
@@ -117,8 +132,8 @@ impl Index {
                 Arrival::Delivered => {}
                 Arrival::UnderWay => return None,
                 Arrival::Late(reason) => commit.late.push(outstanding(reason)),
-                Arrival::Leaving => commit.leaving.push(outstanding(Late::RemovalNotOrdered)),
-                Arrival::Doubted => commit.doubted.push(outstanding(Late::RemovalNotOrdered)),
+                Arrival::Leaving => commit.leaving.push(Outstanding::Removal { name: name.to_owned() }),
+                Arrival::Doubted => commit.doubted.push(Outstanding::Removal { name: name.to_owned() }),
             }
         }
         Some(commit)
@@ -131,7 +146,7 @@ impl Index {
     fn parts_of_source<'a>(
         &'a self,
         deployment_namespace: &'a str,
-        id: &Id,
+        id: &'a Id,
         source: &'a SourceEntry,
     ) -> Vec<(&'a str, Arrival)> {
         let scan = source.scan.as_ref().filter(|_| !source.object.is_deleted());
@@ -142,6 +157,19 @@ impl Index {
                 Some(entry) => self.arrival(deployment_namespace, &id.key.sibling(name), entry, &definition.digest),
             };
             (name.as_str(), arrival)
+        });
+        // A scan with a mistake may have missed a bundle that is still on its way.
+        let incomplete = scan.filter(|scan| !scan.complete).into_iter();
+        let missed = incomplete.flat_map(|scan| {
+            within(&self.bundles, &id.key.namespace).filter(|(key, _)| !scan.bundles.contains_key(&*key.name))
+        });
+        let missed = missed.filter(|(key, _)| self.owning_source(key).as_ref() == Some(id)).map(|(key, entry)| {
+            let arrival = match entry.deploying || self.is_inherited(key) {
+                true => self.arrival(deployment_namespace, key, entry, &entry.digest),
+                false if entry.object.is_none() => Arrival::Delivered,
+                false => Arrival::Late(Late::Unreadable),
+            };
+            (&*key.name, arrival)
         });
         let deployed = within(&self.deployments, deployment_namespace)
             .filter_map(|(key, deployment)| Some((key, deployment, deployment.observed.as_ref()?)));
@@ -156,7 +184,7 @@ impl Index {
         let doubted =
             within(&self.deployments, deployment_namespace).filter(|(key, it)| is_doubted(&key.name, it, id, source));
         let leaving = leaving.map(|(key, ..)| (&*key.name, Arrival::Leaving));
-        scanned.chain(leaving).chain(doubted.map(|(key, _)| (&*key.name, Arrival::Doubted))).collect()
+        scanned.chain(missed).chain(leaving).chain(doubted.map(|(key, _)| (&*key.name, Arrival::Doubted))).collect()
     }
 
     /// `moorline apply` labels its Bundles with a repository. Without that, one's trouble is nothing to another.
@@ -215,7 +243,7 @@ impl Index {
     }
 }
 
-/// Whether a source has dropped this deployment's bundle in a change that may be too much at once.
+/// Whether a source's deployment is unwanted since a change that may be too much at once.
 fn is_doubted(name: &str, deployment: &DeploymentEntry, id: &Id, source: &SourceEntry) -> bool {
     let is_running = |it: &Observed| it.source.as_ref() == Some(id) && it.removal.is_none();
     let is_undecided = deployment.leaving.as_ref().is_none_or(|leaving| match &leaving.obstacle {
@@ -224,5 +252,6 @@ fn is_doubted(name: &str, deployment: &DeploymentEntry, id: &Id, source: &Source
         _ => false,
     });
     let is_dropped = !source.object.is_deleted() && source.has_dropped(name);
-    deployment.observed.as_deref().is_some_and(is_running) && is_dropped && is_undecided
+    let is_untargeted = deployment.leaving.as_ref().is_some_and(|it| it.departure == Some(Departure::Untargeted));
+    deployment.observed.as_deref().is_some_and(is_running) && (is_dropped || is_untargeted) && is_undecided
 }

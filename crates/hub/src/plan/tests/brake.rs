@@ -59,7 +59,7 @@ impl Fleet {
         self.index.recent_removals.clear();
     }
 
-    fn label(&mut self, cluster: &str, env: &str) {
+    pub(super) fn label(&mut self, cluster: &str, env: &str) {
         self.put(Kind::Cluster, cluster, json!({ "metadata": { "labels": { "env": env } } }));
         self.settle();
         self.wait(5);

@@ -1,10 +1,10 @@
 //! What a deployment hears of the rest of its commit.
 
 use api::{BundleDeployment, Outstanding};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Fleet, NS, deployment, plain, spec};
-use crate::id::Key;
+use crate::id::{Key, Kind};
 use crate::server::Write;
 use crate::testing::parse;
 
@@ -18,6 +18,13 @@ impl Fleet {
     pub(super) fn outstanding(&self, key: &Key) -> Option<Vec<String>> {
         let outstanding = parse::<BundleDeployment>(self.deployments[key].clone()).delivery()?.outstanding;
         Some(outstanding.iter().map(Outstanding::to_string).collect())
+    }
+
+    /// Gives the GitRepo a new generation, which has not been scanned.
+    fn edit_source(&mut self) {
+        let (id, source) = self.index.sources.first_key_value().unwrap();
+        let (name, generation) = (id.key.name.to_string(), source.object.generation() + 1);
+        self.put(Kind::GitRepo, &name, json!({ "metadata": { "generation": generation } }));
     }
 
     fn is_owed_nothing_yet(&mut self, key: &Key) -> bool {
@@ -50,26 +57,85 @@ fn a_bundle_that_a_rollout_keeps_back_is_outstanding_until_it_arrives() {
     assert_eq!(fleet.outstanding(&second), Some(Vec::new()));
 }
 
-#[test]
-fn a_wrong_branch_does_not_release_a_deletion_that_waits_for_a_late_bundle() {
-    let partitions = ["c0", "c1"].map(|name| json!({ "name": name, "clusterName": name, "maxUnavailable": 0 }));
-    let staged = spec(1, json!({ "rolloutStrategy": { "partitions": partitions } }));
-    let moved = [("a", spec(2, json!({}))), ("b", staged), ("x", plain()), ("y", plain())];
-    // The bundle that gives the object away goes with the slip, or stays.
-    for slip in [("stray", plain()), moved[0].clone()] {
-        let (mut fleet, key) = (Fleet::new(2), deployment("c1", "a"));
-        fleet.deploy(&["a", "x", "y"]);
-        fleet.scan(true, &moved);
-        fleet.report_dropped_objects(&key);
-        fleet.scan(true, &[slip]);
+/// A commit has moved an object from `a` to `b`, which is late on `c1`. All bundles target the clusters labelled `prod`.
+struct Move {
+    fleet: Fleet,
+    giver: Key,
+    commit: [(&'static str, Value); 4],
+}
+
+impl Move {
+    fn start() -> Self {
+        let targets = json!([{ "clusterSelector": { "matchLabels": { "env": "prod" } } }]);
+        let for_prod = |revision| spec(revision, json!({ "targets": targets }));
+        let partitions = ["c0", "c1"].map(|name| json!({ "name": name, "clusterName": name, "maxUnavailable": 0 }));
+        let staged = spec(1, json!({ "targets": targets, "rolloutStrategy": { "partitions": partitions } }));
+        let (mut fleet, giver) = (Fleet::new(2), deployment("c1", "a"));
+        ["c0", "c1"].into_iter().for_each(|cluster| fleet.label(cluster, "prod"));
+        fleet.deploy_specs(&["a", "x", "y"].map(|name| (name, for_prod(1))));
+        let commit = [("a", for_prod(2)), ("x", for_prod(1)), ("y", for_prod(1)), ("b", staged)];
+        fleet.scan(true, &commit);
+        fleet.report_dropped_objects(&giver);
+        Self { fleet, giver, commit }
+    }
+
+    #[track_caller]
+    fn assert_waits(&mut self) {
+        self.fleet.settle();
         for _ in 0..3 {
-            assert_ne!(fleet.outstanding(&key), Some(Vec::new()));
-            fleet.wait(5);
+            assert_ne!(self.fleet.outstanding(&self.giver), Some(Vec::new()));
+            self.fleet.wait(5);
         }
-        fleet.scan(true, &moved);
-        fleet.report(&deployment("c0", "b"), true);
-        fleet.wait(5);
-        assert_eq!(fleet.outstanding(&key), Some(Vec::new()));
+    }
+
+    #[track_caller]
+    fn assert_ends(mut self) {
+        self.fleet.scan(true, &self.commit);
+        self.fleet.report(&deployment("c0", "b"), true);
+        self.fleet.wait(5);
+        assert_eq!(self.fleet.outstanding(&self.giver), Some(Vec::new()));
+    }
+}
+
+#[test]
+fn neither_a_wrong_branch_nor_its_undoing_releases_a_waiting_deletion() {
+    // The bundle that gives the object away goes with the slip, or stays.
+    for giver_stays in [false, true] {
+        let mut it = Move::start();
+        it.fleet.scan(true, &[if giver_stays { it.commit[0].clone() } else { ("stray", plain()) }]);
+        it.assert_waits();
+        it.fleet.edit_source();
+        it.assert_waits();
+        it.assert_ends();
+    }
+}
+
+#[test]
+fn a_mistyped_label_does_not_release_a_waiting_deletion() {
+    let mut it = Move::start();
+    it.fleet.put(Kind::Cluster, "c1", json!({ "metadata": { "labels": { "env": "prd" } } }));
+    it.assert_waits();
+    it.fleet.label("c1", "prod");
+    it.assert_ends();
+}
+
+#[test]
+fn a_new_leader_waits_for_a_late_bundle_that_its_scan_cannot_read() {
+    let mut it = Move::start();
+    it.fleet.put(Kind::Bundle, "b", json!({ "metadata": { "labels": it.fleet.labels } }));
+    it.fleet.index.take_over(it.fleet.now);
+    it.fleet.scan(false, &it.commit[..3]);
+    it.assert_waits();
+    it.assert_ends();
+}
+
+#[test]
+fn a_deployment_that_has_lost_its_labels_hears_nothing() {
+    for labels in [json!(null), json!({ api::labels::REPO_NAME: null })] {
+        let Move { mut fleet, giver, .. } = Move::start();
+        fleet.write(&giver, Write::Merge(json!({ "metadata": { "labels": labels, "annotations": null } })));
+        fleet.now += std::time::Duration::from_secs(5);
+        assert!(fleet.index.plan_deliveries(&giver.namespace, fleet.now).steps.is_empty());
     }
 }
 
@@ -102,7 +168,7 @@ fn nothing_is_said_while_a_sibling_is_still_to_be_planned_or_written() {
     fleet.run_only("b");
 
     // A new label may give a sibling another customization.
-    fleet.put(crate::id::Kind::Cluster, "c0", json!({ "metadata": { "labels": { "env": "prod" } } }));
+    fleet.put(Kind::Cluster, "c0", json!({ "metadata": { "labels": { "env": "prod" } } }));
     fleet.run_only("a");
     assert!(fleet.is_owed_nothing_yet(&key));
     fleet.settle();
@@ -143,7 +209,7 @@ fn a_removal_hears_of_a_dependent_whose_order_is_still_to_come() {
     fleet.now += std::time::Duration::from_secs(5);
     fleet.run_only("operator");
     fleet.settle();
-    assert!(fleet.outstanding(&key).unwrap().concat().starts_with("bundle instance "));
+    assert!(fleet.outstanding(&key).unwrap().concat().ends_with("the removal of bundle instance"));
     fleet.wait(1);
     assert_eq!(fleet.outstanding(&key), Some(Vec::new()));
 }

@@ -88,9 +88,10 @@ impl Fleet {
             let bundle = bundle::Bundle::from_resource(parse(json!({ "metadata": metadata, "spec": spec }))).unwrap();
             (name.to_string(), Arc::new(Definition::new(bundle, "").unwrap()))
         };
-        let scan = Scan { bundles: bundles.iter().map(define).collect(), complete, ..Scan::default() };
         let id = Kind::GitRepo.named(NS, self.labels[labels::REPO_NAME].as_str().unwrap());
         let object = self.index.sources[&id].object.clone();
+        let (bundles, generation) = (bundles.iter().map(define).collect(), object.generation());
+        let scan = Scan { bundles, complete, generation, ..Scan::default() };
         self.index.update_source(&id, &object, |entry| (entry.scan, entry.attempted) = (Some(Arc::new(scan)), true));
     }
 
