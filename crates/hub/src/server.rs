@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use api::ObjectMeta;
-use api::labels::FINALIZER;
+use api::labels::{self, FINALIZER};
+use futures::StreamExt;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, PartialObjectMeta};
 use kube::{Api, Resource};
+use kubernetes::watch::{Update, Watch};
 use kubernetes::{Client, Doing, Limits};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::Error;
-use crate::id::{Id, Kind, version};
+use crate::id::{Id, Key, Kind, version};
 
 const LIMITS: Limits = Limits { deadline: Duration::from_secs(30), ..Limits::UNQUEUED };
 /// A watch that shows nothing for this long, while it is known to be behind, has gone silent.
@@ -39,6 +41,9 @@ pub(crate) const INDEXED: [Kind; 13] = [
     Kind::Namespace,
     Kind::Secret,
 ];
+
+/// These have too many objects to be listed at every takeover. A write that rests on an old one fails, or is put right.
+const NUMEROUS: [Kind; 4] = [Kind::BundleDeployment, Kind::Content, Kind::Namespace, Kind::Secret];
 
 /// One change to one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -158,6 +163,9 @@ fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
 struct Versions {
     seen: u64,
     written: u64,
+    /// How often a fresh list has been asked for, and how many of those requests came before the last list.
+    lists_wanted: u64,
+    lists_made: u64,
 }
 
 #[derive(Default)]
@@ -240,8 +248,32 @@ impl Server {
     /// is forgotten and not compared with `newest`.
     pub(crate) fn relisted(&self, kind: Kind, written: u64, newest: u64) {
         self.track(kind, |now| {
-            *now = Versions { seen: newest, written: if now.written == written { 0 } else { now.written } }
+            (now.seen, now.written) = (newest, if now.written == written { 0 } else { now.written })
         });
+    }
+
+    /// Has [`Self::caught_up`] wait for fresh lists. A watch may have been silent while another replica acted on its news.
+    pub(crate) fn want_lists(&self) {
+        for kind in INDEXED.into_iter().filter(|kind| !NUMEROUS.contains(kind)) {
+            self.track(kind, |versions| versions.lists_wanted += 1);
+        }
+    }
+
+    pub(crate) fn lists_wanted(&self, kind: Kind) -> u64 {
+        self.watches.get(&kind).map_or(0, |watch| watch.versions.borrow().lists_wanted)
+    }
+
+    /// Returns once more lists of the kind are wanted than this.
+    pub(crate) async fn wants_more_lists(&self, kind: Kind, begun: u64) {
+        match self.watches.get(&kind) {
+            Some(watch) => drop(watch.versions.subscribe().wait_for(|now| now.lists_wanted > begun).await),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Notes the end of a list that began when this many were wanted.
+    pub(crate) fn made_list(&self, kind: Kind, wanted: u64) {
+        self.track(kind, |versions| versions.lists_made = wanted);
     }
 
     /// Returns once somebody has found the kind's watch silent.
@@ -258,8 +290,16 @@ impl Server {
         }
     }
 
-    /// Waits until the index shows all our writes to these kinds, so that no decision is made twice.
+    /// Waits until the index shows all our writes to these kinds, so that no decision is made twice, and has the lists
+    /// that are [wanted](Self::want_lists).
     pub(crate) async fn caught_up(&self, kinds: &[Kind]) -> Result<(), Error> {
+        for (kind, watch) in &self.watches {
+            let mut versions = watch.versions.subscribe();
+            let listed = async { versions.wait_for(|now| now.lists_made >= now.lists_wanted).await.is_ok() };
+            tokio::time::timeout(SILENCE, listed)
+                .await
+                .map_err(|_| Error::Timeout(format!("list {kind:?} objects")))?;
+        }
         for (kind, watch) in kinds.iter().filter_map(|kind| self.watches.get_key_value(kind)) {
             let mut versions = watch.versions.subscribe();
             let before = *versions.borrow();
@@ -271,6 +311,40 @@ impl Server {
                 return Err(Error::Timeout(format!("see the latest {kind:?} objects")));
             }
         }
+        Ok(())
+    }
+
+    /// Waits until the index shows all that a source or a Bundle has brought about, as the API server has it now.
+    ///
+    /// [`Self::caught_up`] knows nothing of another replica's writes, nor of one whose answer was lost. Most decisions
+    /// are made again when those show up, but none is once the owner's finalizer has gone.
+    pub(crate) async fn caught_up_on_dependents(&self, owner: &Id) -> Result<(), Error> {
+        let Key { namespace, name } = &owner.key;
+        let label = match owner.kind {
+            Kind::GitRepo => labels::REPO_NAME,
+            Kind::HelmOp => labels::HELM_OP_NAME,
+            _ => labels::BUNDLE_NAME,
+        };
+        let own = format!("{label}={name}");
+        if owner.kind != Kind::Bundle {
+            self.expect(Kind::Bundle, namespace, &own).await?;
+        }
+        self.expect(Kind::BundleDeployment, "", &format!("{own},{}={namespace}", labels::BUNDLE_NAMESPACE)).await?;
+        self.caught_up(&[Kind::Bundle, Kind::BundleDeployment]).await
+    }
+
+    /// Counts the objects that these labels select among our own writes.
+    async fn expect(&self, kind: Kind, namespace: &str, selector: &str) -> Result<(), Error> {
+        let watch = Watch::<Metadata>::new(self.client.dynamic(&kind.resource(), namespace)).labels(selector);
+        let newest = match watch.updates_as(|object| version(&object.metadata)).next().await {
+            Some(Update::Listed(versions)) => versions.into_iter().max().unwrap_or_default(),
+            // 400 is for a name that no label can have.
+            Some(Update::Failed(error)) if error.code() != Some(400) => {
+                return Err(self.client.failed_to(&format!("list {kind:?} objects"), error).into());
+            }
+            _ => 0,
+        };
+        self.track(kind, |versions| versions.written = versions.written.max(newest));
         Ok(())
     }
 }

@@ -158,6 +158,8 @@ async fn outdated(hub: &Hub, id: &Id, definition: &Definition) {
 
 async fn remove(hub: &Hub, id: &Id, cause: &Cause) -> Reconciled {
     let definition = if matches!(cause, Cause::Dropped(_)) { last_definition(hub, id).await? } else { None };
+    let is_deleted = *cause == Cause::Deleted(id.clone());
+    let caught_up = if is_deleted { hub.server.caught_up_on_dependents(id).await } else { Ok(()) };
     let retirement = Retirement { cause, definition: definition.as_deref() };
     let planned = hub.in_turn(|index| {
         let entry = index.bundles.get(&id.key);
@@ -171,11 +173,11 @@ async fn remove(hub: &Hub, id: &Id, cause: &Cause) -> Reconciled {
         return Ok(Requeue::After(Duration::ZERO));
     }
     let withholds = plan.withholds;
-    let result = carry_out(hub, id, plan).await;
+    let result = caught_up.and(carry_out(hub, id, plan).await);
     let may_go = match &result {
         Ok(_) => !withholds,
         // Our finalizer must not keep a CRD from being deleted.
-        Err(_) => *cause == Cause::Deleted(id.clone()) && vanishing_crd(&hub.server).await?.is_some(),
+        Err(_) => is_deleted && vanishing_crd(&hub.server).await?.is_some(),
     };
     if let Some(object) = object.filter(|_| may_go) {
         let delete = object.metadata.deletion_timestamp.is_none().then(|| Write::Delete(version(&object.metadata)));
@@ -191,11 +193,10 @@ async fn last_definition(hub: &Hub, id: &Id) -> Result<Option<Arc<Definition>>, 
         (entry.and_then(|it| it.last_definition.clone()), entry.and_then(|it| it.object.clone()))
     });
     let Some(object) = object.filter(|_| known.is_none()) else { return Ok(known) };
-    let definition = match content::load(hub, id, &object, String::new()).await {
-        Ok(definition) => definition,
-        Err(error @ (Error::Timeout(_) | Error::Fetch(api::store::FetchError::Hub(_)))) => return Err(error),
+    let definition = match content::load_if_intact(hub, id, &object, String::new()).await? {
+        Some(definition) => definition,
         // Nothing can give its files again. The Bundle itself still has the partitions, though not the soak.
-        Err(_) => Arc::new(Definition::new(bundle::Bundle::from_resource(api::Bundle::clone(&object))?, "")?),
+        None => Arc::new(Definition::new(bundle::Bundle::from_resource(api::Bundle::clone(&object))?, "")?),
     };
     hub.with(|index| index.bundles.get_mut(&id.key).map(|entry| entry.last_definition = Some(definition.clone())));
     Ok(Some(definition))

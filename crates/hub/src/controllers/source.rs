@@ -9,7 +9,8 @@
 //!
 //! - A fetch or scan that fails leaves the last good one in force, and one that is incomplete drops no bundle.
 //! - A fetch or scan is cancelled when its source changes or goes.
-//! - A deleted source keeps its finalizer until its removal orders are written, or a CRD is being deleted.
+//! - A deleted source keeps its finalizer until its removal orders are written, or a CRD is being deleted. The API server
+//!   is asked what is left of it, since a watch may be behind.
 //!
 //! # Caveats
 //!
@@ -19,7 +20,6 @@
 use std::time::Duration;
 
 use crate::bootstrap::vanishing_crd;
-use crate::clock;
 use crate::hub::Hub;
 use crate::id::Id;
 use crate::index::{Failure, Stage};
@@ -27,6 +27,7 @@ use crate::model::until;
 use crate::queue::{Reconciled, Requeue};
 use crate::server::Write;
 use crate::sources::{self, Failed, Job, Refreshed, Remotes};
+use crate::{Error, clock};
 
 pub(super) async fn reconcile(hub: &Hub, remotes: &Remotes, id: &Id) -> Reconciled {
     hub.server.caught_up(&[id.kind]).await?;
@@ -49,11 +50,21 @@ pub(super) async fn reconcile(hub: &Hub, remotes: &Remotes, id: &Id) -> Reconcil
 
 async fn finalize(hub: &Hub, id: &Id, job: &Job<'_>) -> Reconciled {
     job.update(|entry| entry.attempted = true);
-    if !hub.with(|index| index.is_retired(id)) && vanishing_crd(&hub.server).await?.is_none() {
-        return Ok(Requeue::After(Duration::from_millis(500)));
+    let retired = is_retired(hub, id).await;
+    if !matches!(retired, Ok(true)) && vanishing_crd(&hub.server).await?.is_none() {
+        return retired.map(|_| Requeue::After(Duration::from_millis(500)));
     }
     hub.server.write_if(id, Write::remove_finalizer(job.object.metadata())).await?;
     Ok(Requeue::OnChange)
+}
+
+/// Asks the API server too, once the index says so.
+async fn is_retired(hub: &Hub, id: &Id) -> Result<bool, Error> {
+    if !hub.with(|index| index.is_retired(id)) {
+        return Ok(false);
+    }
+    hub.server.caught_up_on_dependents(id).await?;
+    Ok(hub.with(|index| index.is_retired(id)))
 }
 
 fn conclude(job: &Job<'_>, refreshed: Refreshed) -> Reconciled {

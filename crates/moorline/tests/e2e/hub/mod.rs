@@ -3,6 +3,7 @@
 mod brake;
 mod clusters;
 mod commits;
+mod finalizers;
 mod healing;
 mod interruptions;
 mod interventions;

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use sandbox::{Fault, Run, eventually};
 use serde_json::json;
 
-use super::{CLUSTER, LOCAL, SYSTEM, World, get, logs, shows, start_hub, terminate, write_chart};
+use super::{
+    BUNDLE, CLUSTER, GIT_REPO, LOCAL, SYSTEM, World, config_map, get, logs, shows, start_hub, terminate, write_chart,
+};
 use crate::support::Running;
 
 const TEAMS: usize = 10;
@@ -118,6 +120,33 @@ async fn a_replica_that_cannot_renew_its_lease_stops_before_another_starts() -> 
     eventually("it has its share again", || share_evenly([&world.hub, &cut_off])).await?;
     terminate(&world.hub).await?;
     logs(&cut_off, "leading").await
+}
+
+#[tokio::test]
+async fn a_replica_whose_watch_is_behind_does_not_bring_a_deleted_repository_back() -> Result<()> {
+    let world = World::start().await?;
+    let commit = world.repo.commit_files(&[("a/fleet.yaml", ""), ("a/value.yaml", &config_map("a", "here"))])?;
+    world.follow(LOCAL, "apps", json!({})).await?;
+    world.ready_at(LOCAL, "apps", &commit).await?;
+    let route = world.sandbox.proxy().await?;
+    let behind = start_hub(route.kubeconfig(), &[], "standing by").await?;
+    let refuse = |parts: &'static [&str]| {
+        route.decide(|call| if parts.iter().any(|it| call.path.contains(it)) { Fault::Fail(500) } else { Fault::Pass });
+    };
+    refuse(&["/leases", "/v1alpha1/gitrepos"]);
+    route.cut_open_watches();
+    eventually("the first serves everything", || share_evenly([&world.hub])).await?;
+    world.sandbox.delete(GIT_REPO, LOCAL, "apps").await?;
+    world.gone(GIT_REPO, LOCAL, "apps").await?;
+
+    terminate(&world.hub).await?;
+    let waits = || behind.log().matches("timed out waiting to list GitRepo objects object=GitRepo").count();
+    let before = waits();
+    refuse(&["/v1alpha1/gitrepos"]);
+    eventually("it waits for a list", || async { (waits() > before).then_some(()).context(behind.log_tail()) }).await?;
+    ensure!(world.sandbox.list(BUNDLE, LOCAL).await?.is_empty());
+    refuse(&[]);
+    world.gone("ConfigMap", "default", "a").await
 }
 
 #[tokio::test]
