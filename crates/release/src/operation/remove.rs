@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use kubernetes::ObjectKey;
 use kubernetes::kinds::CLAIM;
+use kubernetes::{ApiError, ObjectKey};
 
 use super::Release;
 use super::attempt::Attempt;
@@ -108,11 +108,12 @@ impl Release {
             (info.status, info.deleted, info.description) =
                 (Status::Uninstalling, Timestamp::now().to_string(), "Under way".into());
         }
-        let delete_hooks = DeleteHooks::of(&planner, &plan, uninstalls, run);
         let hooks = match uninstalls {
             true => self.delete_hooks(&mut record).await?,
             false => self.store.payload(&record).await?.hooks,
         };
+        let delete_hooks = DeleteHooks::of(&planner, &plan, uninstalls, run)
+            .map_err(|(key, cause)| self.store.cluster.failed_to(&format!("read {key}"), cause.clone()))?;
         let lock = Box::pin(self.lock(&mut record, &[], &executor)).await?;
 
         let mut attempt = Attempt { release: self, executor, lock: &lock, record, hooks, ledger };
@@ -137,23 +138,30 @@ enum DeleteHooks {
 
 impl DeleteHooks {
     /// They tear down what the objects stood for, so they do not run when those stay or live on elsewhere.
-    fn of(planner: &Planner, plan: &Plan, uninstalls: bool, run: &Run) -> Self {
-        let any = |is: fn(&Fate) -> bool| plan.leftovers.iter().any(|it| is(&it.fate));
-        let lives_on =
-            any(|it| matches!(it, Fate::Promised(_) | Fate::Taken(_))) && !any(|it| matches!(it, Fate::Delete));
+    ///
+    /// It fails with an object that could not be read, if the answer hangs on that.
+    fn of<'a>(
+        planner: &Planner,
+        plan: &'a Plan,
+        uninstalls: bool,
+        run: &Run,
+    ) -> Result<Self, (&'a ObjectKey, &'a ApiError)> {
+        if planner.purpose != Purpose::Removal || run.postpone_deletes {
+            return Ok(Self::Undecided);
+        }
+        if !uninstalls || planner.state.policy.keep_resources {
+            return Ok(Self::Skip);
+        }
         // What an earlier attempt has deleted is no longer in the plan.
         let has_begun = planner.state.hooks_done.contains(Event::PreDelete.name());
-        if planner.purpose != Purpose::Removal || run.postpone_deletes {
-            Self::Undecided
-        } else if !uninstalls || planner.state.policy.keep_resources {
-            Self::Skip
-        } else if has_begun || !lives_on {
-            Self::Run
-        } else if any(|it| matches!(it, Fate::Unknown(_))) {
-            Self::Undecided
-        } else {
-            Self::Skip
+        if has_begun || plan.leftovers.iter().any(|it| matches!(it.fate, Fate::Delete)) {
+            return Ok(Self::Run);
         }
+        plan.leftovers.iter().try_fold(Self::Run, |so_far, it| match &it.fate {
+            Fate::Unknown(cause) => Err((&it.entry.key, cause)),
+            Fate::Promised(_) | Fate::Taken(_) => Ok(Self::Skip),
+            _ => Ok(so_far),
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::list_if_allowed;
 use crate::Error;
-use crate::plan::{ClaimOwners, Planner, Search};
+use crate::plan::{ClaimOwners, Planner, Purpose, Search};
 
 /// Everything that owns a claim, however indirectly, where the plan may delete something.
 pub(super) async fn owners(cluster: &Client, planner: &Planner) -> Result<ClaimOwners, Error> {
@@ -34,6 +34,10 @@ pub(super) async fn owners(cluster: &Client, planner: &Planner) -> Result<ClaimO
             match cluster.get_metadata(&resource.at(dependent.text("/metadata/namespace"), owner.text("/name"))).await {
                 Ok(found) => dependents.extend(found),
                 Err(cause) if cause.code() == Some(403) => search = search.max(Search::Forbidden),
+                // Its hooks would take what is held meanwhile for what stays.
+                Err(cause) if planner.purpose == Purpose::Removal => {
+                    return Err(cluster.failed_to("read the owner of a claim", cause).into());
+                }
                 Err(_) => search = Search::Failed,
             }
         }

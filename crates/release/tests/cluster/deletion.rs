@@ -143,6 +143,26 @@ async fn a_removal_that_hands_one_object_over_runs_its_hooks_whichever_request_f
 }
 
 #[tokio::test]
+async fn a_read_that_fails_has_no_delete_hook_run_for_objects_that_live_on() -> Result<()> {
+    for failing in ["/configmaps/moves", "/persistentvolumeclaims/data"] {
+        let mut rig = Rig::new().await?;
+        let teardown = job(&hook("teardown", "post-delete", 0, ""), "work", "");
+        rig.deploy(&[&config("moves", ""), &claim("data"), &teardown]).await?;
+        let mut heir = rig.sibling("heir");
+        heir.policy.take_ownership = true;
+        heir.deploy(&[&config("moves", "")]).await?;
+        rig.run.claims = release::Claims::from_iter([(heir.id(), heir.open().await?.wanted())]);
+        let (mut faulty, proxy) = crate::faults::behind_proxy(&rig).await?;
+        faulty.run.claims = rig.run.claims.clone();
+        proxy.decide(move |call| if call.path.ends_with(failing) { Fault::Fail(500) } else { Fault::Pass });
+        assert!(faulty.remove().await.is_err(), "{failing}");
+        rig.remove().await?;
+        assert!(!rig.has("Job", "teardown").await? && rig.has("ConfigMap", "moves").await?, "{failing}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn fleet_yaml_lets_held_kinds_go_at_once_but_keep_always_holds() -> Result<()> {
     let mut rig = Rig::new().await?;
     rig.policy.delete_crds = true;
