@@ -133,7 +133,7 @@ impl fmt::Display for Late {
             Self::BundleFails => write!(f, "the hub cannot deploy it, and the Bundle's status says why"),
             Self::TargetingFails => write!(f, "its values or options fail here, and the Bundle's status says why"),
             Self::Waits(wait) => wait.fmt(f),
-            Self::Unreadable => write!(f, "the source's last scan could not read it"),
+            Self::Unreadable => write!(f, "the source has a mistake, so the hub cannot tell what is to become of it"),
         }
     }
 }

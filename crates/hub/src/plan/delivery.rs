@@ -39,6 +39,8 @@ enum Arrival {
     Leaving,
     /// It has been dropped, or has lost the cluster, in what may be a slip.
     Doubted,
+    /// It has a Bundle, and is not in the scan, which is incomplete.
+    Missed,
 }
 
 /// The bundles of one source on one cluster.
@@ -47,7 +49,7 @@ struct Commit {
     given: String,
     late: Vec<Outstanding>,
     leaving: Vec<Outstanding>,
-    /// Those whose removal may be a slip.
+    /// Those of which the hub is unsure. They count for their own deployments too.
     doubted: Vec<Outstanding>,
 }
 
@@ -133,6 +135,7 @@ impl Index {
                 Arrival::UnderWay => return None,
                 Arrival::Late(reason) => commit.late.push(outstanding(reason)),
                 Arrival::Leaving => commit.leaving.push(Outstanding::Removal { name: name.to_owned() }),
+                Arrival::Missed => commit.doubted.push(outstanding(Late::Unreadable)),
                 Arrival::Doubted => commit.doubted.push(Outstanding::Removal { name: name.to_owned() }),
             }
         }
@@ -158,19 +161,13 @@ impl Index {
             };
             (name.as_str(), arrival)
         });
-        // A scan with a mistake may have missed a bundle that is still on its way.
-        let incomplete = scan.filter(|scan| !scan.complete).into_iter();
-        let missed = incomplete.flat_map(|scan| {
-            within(&self.bundles, &id.key.namespace).filter(|(key, _)| !scan.bundles.contains_key(&*key.name))
-        });
-        let missed = missed.filter(|(key, _)| self.owning_source(key).as_ref() == Some(id)).map(|(key, entry)| {
-            let arrival = match entry.deploying || self.is_inherited(key) {
-                true => self.arrival(deployment_namespace, key, entry, &entry.digest),
-                false if entry.object.is_none() => Arrival::Delivered,
-                false => Arrival::Late(Late::Unreadable),
-            };
-            (&*key.name, arrival)
-        });
+        // A scan with a mistake may have missed the bundle that an object is on its way to.
+        let is_missed = |key: &Key| scan.is_some_and(|scan| !scan.complete && !scan.bundles.contains_key(&*key.name));
+        let missed = within(&self.bundles, &id.key.namespace)
+            .filter(|(key, entry)| {
+                is_missed(key) && entry.object.is_some() && self.owning_source(key).as_ref() == Some(id)
+            })
+            .map(|(key, _)| (&*key.name, Arrival::Missed));
         let deployed = within(&self.deployments, deployment_namespace)
             .filter_map(|(key, deployment)| Some((key, deployment, deployment.observed.as_ref()?)));
         let leaving = deployed.filter(|(key, deployment, observed)| {
@@ -232,11 +229,12 @@ impl Index {
             return Arrival::Delivered;
         };
         let has_heard = observed.is_none_or(|observed| observed.staged != observed.live.id);
+        // Without its labels, its agent does not count it among the commit's bundles.
+        let is_labelled = |it: &Observed| it.bundle == *bundle && (it.source.is_some() || entry.source.is_none());
+        let has = |it: &Observed, revision: &str| *it.live.id == *revision && it.removal.is_none() && is_labelled(it);
         match (&want.outcome, &want.hold) {
             (Err(_), _) => Arrival::Late(Late::TargetingFails),
-            (Ok(revision), _) if observed.is_some_and(|it| it.live.id == revision.id && it.removal.is_none()) => {
-                Arrival::Delivered
-            }
+            (Ok(revision), _) if observed.is_some_and(|it| has(it, &revision.id)) => Arrival::Delivered,
             (Ok(_), Some(hold)) if has_heard => Arrival::Late(Late::Waits(Wait::clone(hold))),
             (Ok(_), _) => unwritten(),
         }

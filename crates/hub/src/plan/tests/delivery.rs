@@ -140,6 +140,17 @@ fn a_deployment_that_has_lost_its_labels_hears_nothing() {
 }
 
 #[test]
+fn a_receiver_that_has_lost_its_labels_has_not_arrived() {
+    let (mut fleet, giver) = (Fleet::new(1), deployment("c0", "a"));
+    fleet.scan(true, &[("a", plain()), ("b", plain())]);
+    fleet.report_dropped_objects(&giver);
+    fleet.write(&deployment("c0", "b"), Write::Merge(json!({ "metadata": { "labels": null } })));
+    assert!(fleet.is_owed_nothing_yet(&giver));
+    fleet.wait(5);
+    assert_eq!(fleet.outstanding(&giver), Some(Vec::new()));
+}
+
+#[test]
 fn a_bundle_that_cannot_be_made_is_outstanding_until_git_drops_it() {
     let template = json!({ "helm": { "values": { "zone": "${ .ClusterLabels.absent }" } } });
     let rollout = json!({ "rolloutStrategy": { "maxUnavailable": "half" } });
