@@ -126,12 +126,14 @@ impl Work for Hub {
         let slots = grants.keys().copied().collect();
         let [namespaces, clusters] = [NAMESPACE_SLOTS, CLUSTER_SLOTS].map(|pool| grants.range(pool).count());
         tracing::info!("serving {namespaces} of {POOL} slots of namespaces, and {clusters} of clusters");
-        if grants.range(NAMESPACE_SLOTS).any(|(slot, _)| self.grant(*slot).is_none()) {
-            self.server.want_lists();
+        let gains_namespaces = grants.range(NAMESPACE_SLOTS).any(|(slot, _)| self.grant(*slot).is_none());
+        let now = clock::steady();
+        if gains_namespaces {
+            self.server.want_lists(now);
         }
         // Under one lock, so that no reconcile has a grant before the index is ready for it.
         self.with(|index| {
-            index.set_slots(&slots, clock::steady());
+            index.set_slots(&slots, now);
             self.grants.send_replace(grants);
         });
     }

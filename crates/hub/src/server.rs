@@ -6,6 +6,7 @@ use std::time::Duration;
 use api::ObjectMeta;
 use api::labels::{self, FINALIZER};
 use futures::StreamExt;
+use jiff::Timestamp;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::{ApiResource, DynamicObject, DynamicResourceScope, PartialObjectMeta};
 use kube::{Api, Resource};
@@ -42,8 +43,13 @@ pub(crate) const INDEXED: [Kind; 13] = [
     Kind::Secret,
 ];
 
-/// These have too many objects to be listed at every takeover. A write that rests on an old one fails, or is put right.
-const NUMEROUS: [Kind; 4] = [Kind::BundleDeployment, Kind::Content, Kind::Namespace, Kind::Secret];
+/// The others have too many objects to be listed at every takeover. A write that rests on an old one of those fails, or
+/// is put right.
+fn relisted_kinds() -> impl Iterator<Item = Kind> {
+    INDEXED
+        .into_iter()
+        .filter(|kind| !matches!(kind, Kind::BundleDeployment | Kind::Content | Kind::Namespace | Kind::Secret))
+}
 
 /// One change to one object.
 #[derive(Clone, Debug, PartialEq)]
@@ -163,9 +169,10 @@ fn api_of<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
 struct Versions {
     seen: u64,
     written: u64,
-    /// How often a fresh list has been asked for, and how many of those requests came before the last list.
-    lists_wanted: u64,
-    lists_made: u64,
+    /// A list that began before this will not do for all of this replica's namespaces.
+    list_wanted: Timestamp,
+    /// When the last whole list began.
+    listed: Timestamp,
 }
 
 #[derive(Default)]
@@ -252,28 +259,34 @@ impl Server {
         });
     }
 
-    /// Has [`Self::caught_up`] wait for fresh lists. A watch may have been silent while another replica acted on its news.
-    pub(crate) fn want_lists(&self) {
-        for kind in INDEXED.into_iter().filter(|kind| !NUMEROUS.contains(kind)) {
-            self.track(kind, |versions| versions.lists_wanted += 1);
-        }
+    /// Has most kinds listed again. A watch may have been silent while another replica acted on its news.
+    pub(crate) fn want_lists(&self, now: Timestamp) {
+        relisted_kinds().for_each(|kind| self.track(kind, |versions| versions.list_wanted = now));
     }
 
-    pub(crate) fn lists_wanted(&self, kind: Kind) -> u64 {
-        self.watches.get(&kind).map_or(0, |watch| watch.versions.borrow().lists_wanted)
-    }
-
-    /// Returns once more lists of the kind are wanted than this.
-    pub(crate) async fn wants_more_lists(&self, kind: Kind, begun: u64) {
+    /// Returns once a newer list of the kind is wanted than the one that began then.
+    pub(crate) async fn wants_list_after(&self, kind: Kind, began: Timestamp) {
         match self.watches.get(&kind) {
-            Some(watch) => drop(watch.versions.subscribe().wait_for(|now| now.lists_wanted > begun).await),
+            Some(watch) => drop(watch.versions.subscribe().wait_for(|now| now.list_wanted > began).await),
             None => std::future::pending().await,
         }
     }
 
-    /// Notes the end of a list that began when this many were wanted.
-    pub(crate) fn made_list(&self, kind: Kind, wanted: u64) {
-        self.track(kind, |versions| versions.lists_made = wanted);
+    /// Notes that the index holds all that there was of a kind at this time.
+    pub(crate) fn has_listed(&self, kind: Kind, began: Timestamp) {
+        self.track(kind, |versions| versions.listed = began);
+    }
+
+    /// Waits for the lists that were [wanted](Self::want_lists) at this time.
+    pub(crate) async fn listed_since(&self, since: Timestamp) -> Result<(), Error> {
+        for (kind, watch) in relisted_kinds().filter_map(|kind| self.watches.get_key_value(&kind)) {
+            let mut versions = watch.versions.subscribe();
+            let listed = async { versions.wait_for(|now| now.listed >= since).await.is_ok() };
+            tokio::time::timeout(SILENCE, listed)
+                .await
+                .map_err(|_| Error::Timeout(format!("list {kind:?} objects")))?;
+        }
+        Ok(())
     }
 
     /// Returns once somebody has found the kind's watch silent.
@@ -290,16 +303,8 @@ impl Server {
         }
     }
 
-    /// Waits until the index shows all our writes to these kinds, so that no decision is made twice, and has the lists
-    /// that are [wanted](Self::want_lists).
+    /// Waits until the index shows all our writes to these kinds, so that no decision is made twice.
     pub(crate) async fn caught_up(&self, kinds: &[Kind]) -> Result<(), Error> {
-        for (kind, watch) in &self.watches {
-            let mut versions = watch.versions.subscribe();
-            let listed = async { versions.wait_for(|now| now.lists_made >= now.lists_wanted).await.is_ok() };
-            tokio::time::timeout(SILENCE, listed)
-                .await
-                .map_err(|_| Error::Timeout(format!("list {kind:?} objects")))?;
-        }
         for (kind, watch) in kinds.iter().filter_map(|kind| self.watches.get_key_value(kind)) {
             let mut versions = watch.versions.subscribe();
             let before = *versions.borrow();

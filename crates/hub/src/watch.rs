@@ -67,7 +67,7 @@ where
         watch.changes(known.iter().cloned(), |object| interned_key(object.meta()))
     };
     let (mut listed, mut listing, mut is_failing) = (Some(listed), None::<Listing>, false);
-    let (mut known, mut lists_begun) = (HashSet::new(), 0);
+    let (mut known, mut list_began) = (HashSet::new(), clock::steady());
     let mut changes = start(&known);
     loop {
         let change = tokio::select! {
@@ -77,8 +77,8 @@ where
                 changes = start(&known);
                 continue;
             }
-            () = hub.server.wants_more_lists(kind, lists_begun), if listing.is_none() => {
-                (changes, lists_begun) = (start(&known), hub.server.lists_wanted(kind));
+            () = hub.server.wants_list_after(kind, list_began), if listing.is_none() => {
+                (changes, list_began) = (start(&known), clock::steady());
                 continue;
             }
             else => return,
@@ -86,12 +86,12 @@ where
         is_failing &= matches!(change, Change::Listing | Change::Failed(_));
         // A kind that the server lacks keeps nobody waiting for its list.
         if matches!(&change, Change::Failed(error) if error.code() == Some(404)) {
-            hub.server.made_list(kind, u64::MAX);
+            hub.server.has_listed(kind, jiff::Timestamp::MAX);
         }
         match change {
             Change::Listing => {
                 listing = Some(Listing { written: hub.server.written(kind), newest: 0 });
-                lists_begun = hub.server.lists_wanted(kind);
+                list_began = clock::steady();
             }
             Change::Listed(key, object) | Change::Applied(key, object) => {
                 let version = version(object.meta());
@@ -114,7 +114,7 @@ where
             Change::Synced => {
                 let Some(Listing { written, newest }) = listing.take() else { continue };
                 hub.server.relisted(kind, written, newest);
-                hub.server.made_list(kind, lists_begun);
+                hub.server.has_listed(kind, list_began);
                 listed.take().map(|listed| listed.send(()));
             }
             // An older Fleet lacks some kinds.

@@ -16,6 +16,7 @@ mod status;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::task::JoinSet;
 use work::Owner;
 
@@ -61,22 +62,24 @@ impl Controllers {
             Kind::ClusterRegistrationToken => registration::token::reconcile(registrar, &id).await,
             _ => {
                 let grant = hub.with(|index| {
-                    let grant = index.slot_of(&id).and_then(|slot| hub.grant(slot));
+                    let grant =
+                        index.slot_of(&id).and_then(|slot| hub.grant(slot).zip(index.share.slots.get(&slot).copied()));
                     if grant.is_none() && id.kind == Kind::Bundle {
                         index.forget_plan(&id.key);
                     }
                     grant
                 });
-                let Some(grant) = grant else { return Ok(Requeue::OnChange) };
+                let Some((grant, since)) = grant else { return Ok(Requeue::OnChange) };
                 // One that is cut short runs again, to forget what it had got so far.
-                let reconciled = grant.revoked.run_until_cancelled(self.reconcile_granted(id)).await;
+                let reconciled = grant.revoked.run_until_cancelled(self.reconcile_granted(id, since)).await;
                 reconciled.unwrap_or(Ok(Requeue::After(Duration::ZERO)))
             }
         }
     }
 
-    async fn reconcile_granted(&self, id: Id) -> Reconciled {
+    async fn reconcile_granted(&self, id: Id, since: Timestamp) -> Reconciled {
         let Self { hub, remotes, .. } = self;
+        hub.server.listed_since(since).await?;
         match id.kind {
             Kind::GitRepo | Kind::HelmOp => source::reconcile(hub, remotes, &id).await,
             Kind::Bundle => {

@@ -1,11 +1,42 @@
 //! Leaders and standbys, shutdown, shards, logs and metrics.
 
 use anyhow::{Result, ensure};
-use sandbox::{ChartRepo, eventually};
+use sandbox::{ChartRepo, Fault, eventually};
 use serde_json::{Value, json};
 
 use super::{BUNDLE, GIT_REPO, LOCAL, World, config_map, get, logs, shows, start_hub, terminate};
 use crate::support::Moorline;
+
+#[tokio::test]
+async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on() -> Result<()> {
+    let (world, charts) = (World::start().await?, ChartRepo::start()?);
+    let publish =
+        |version| charts.add("app", version, &[("templates/a.yaml", &config_map("app", "{{ .Chart.Version }}"))]);
+    publish("1.0.0")?;
+    let floating = json!({ "helm": { "repo": charts.url(), "chart": "app", "version": "1.x" } });
+    let commit = world.repo.commit_files(&[("fleet.yaml", &floating.to_string())])?;
+    world.follow(LOCAL, "app", json!({})).await?;
+    world.ready_at(LOCAL, "app", &commit).await?;
+    let contents = async || anyhow::Ok(world.sandbox.get(BUNDLE, LOCAL, "app").await?["spec"]["contentsId"].take());
+    let before = contents().await?;
+    publish("1.1.0")?;
+    terminate(&world.hub).await?;
+
+    let route = world.sandbox.proxy().await?;
+    route.decide(|call| if call.path.contains("/contents/") { Fault::Fail(500) } else { Fault::Pass });
+    let next = start_hub(route.kubeconfig(), &[], "leading").await?;
+    eventually("the scan has ended", || async {
+        let log = next.log();
+        ensure!(log.lines().any(|it| it.contains("object=GitRepo") && (it.contains("WARN") || it.contains("scanned"))));
+        Ok(())
+    })
+    .await?;
+    route.decide(|_| Fault::Pass);
+    logs(&next, "scanned").await?;
+    world.polls(2).await?;
+    ensure!(before.is_string() && contents().await? == before);
+    Ok(())
+}
 
 #[tokio::test]
 async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
