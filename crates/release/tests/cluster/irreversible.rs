@@ -1,5 +1,9 @@
 //! Changes in the cluster that cannot be undone.
 
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use anyhow::Result;
 use release::Inspection;
 use sandbox::Fault;
@@ -59,23 +63,34 @@ async fn a_field_that_the_server_will_not_change_back_is_left_and_the_others_are
 
 #[tokio::test]
 async fn a_dry_run_that_fails_makes_no_field_irreversible() -> Result<()> {
-    for failing in 1..=5 {
-        let (rig, definition) = (Rig::new().await?, never_shrinking());
-        rig.deploy(&[&definition, &widget("w", "size: 1, colour: red")]).await?;
-        rig.edit("widgets.NS.test", "w", "someone", |it| it["spec"] = json!({"size": 5, "colour": "blue"})).await?;
-        let ((faulty, proxy), mut dry_runs) = (behind_proxy(&rig).await?, 0);
-        proxy.decide(move |call| {
-            let is_dry_run = call.path.ends_with("/widgets/w") && call.query.contains("dryRun");
-            dry_runs += usize::from(is_dry_run);
-            // The client makes each request four times.
-            if is_dry_run && (failing..failing + 4).contains(&dry_runs) { Fault::Fail(500) } else { Fault::Pass }
-        });
-        let tagged = widget("w", "size: 1, colour: red, tag: a");
-        faulty.try_deploy(&[&definition, &tagged]).await.ok();
-        rig.deploy(&[&definition, &tagged]).await?;
-        assert_eq!(rig.get("widgets.NS.test", "w").await?["spec"]["colour"], "red", "dry run {failing}");
+    // The last ones are those that try one field after another.
+    let all = restore_colour(0..0).await?;
+    for failing in all - 2..all {
+        // The client makes each request four times.
+        restore_colour(failing..failing + 4).await?;
     }
     Ok(())
+}
+
+/// Requires that drift beside an irreversible change is corrected though these dry runs fail, and counts the dry runs.
+async fn restore_colour(failing: Range<usize>) -> Result<usize> {
+    let (rig, definition, dry_runs) = (Rig::new().await?, never_shrinking(), Arc::new(AtomicUsize::new(0)));
+    rig.deploy(&[&definition, &widget("w", "size: 1, colour: red")]).await?;
+    rig.edit("widgets.NS.test", "w", "someone", |it| it["spec"] = json!({"size": 5, "colour": "blue"})).await?;
+    let ((faulty, proxy), count) = (behind_proxy(&rig).await?, dry_runs.clone());
+    proxy.decide(move |call| {
+        let is_dry_run = call.path.ends_with("/widgets/w") && call.query.contains("dryRun");
+        if is_dry_run && failing.contains(&count.fetch_add(1, Ordering::Relaxed)) {
+            Fault::Fail(500)
+        } else {
+            Fault::Pass
+        }
+    });
+    let tagged = widget("w", "size: 1, colour: red, tag: a");
+    faulty.try_deploy(&[&definition, &tagged]).await.ok();
+    rig.deploy(&[&definition, &tagged]).await?;
+    assert_eq!(rig.get("widgets.NS.test", "w").await?["spec"]["colour"], "red");
+    Ok(dry_runs.load(Ordering::Relaxed))
 }
 
 fn never_shrinking() -> String {
