@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{BUNDLE, GIT_REPO, LOCAL, World, config_map, get, logs, shows, start_hub, terminate};
 use crate::support::Moorline;
 
-#[tokio::test]
-async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on() -> Result<()> {
+/// A hub has deployed version 1.0.0 of a chart for the range `1.x`, and 1.1.0 has come out since.
+async fn behind_a_range() -> Result<(World, ChartRepo)> {
     let (world, charts) = (World::start().await?, ChartRepo::start()?);
     let publish =
         |version| charts.add("app", version, &[("templates/a.yaml", &config_map("app", "{{ .Chart.Version }}"))]);
@@ -17,9 +17,15 @@ async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on
     let commit = world.repo.commit_files(&[("fleet.yaml", &floating.to_string())])?;
     world.follow(LOCAL, "app", json!({})).await?;
     world.ready_at(LOCAL, "app", &commit).await?;
+    publish("1.1.0")?;
+    Ok((world, charts))
+}
+
+#[tokio::test]
+async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on() -> Result<()> {
+    let (world, _charts) = behind_a_range().await?;
     let contents = async || anyhow::Ok(world.sandbox.get(BUNDLE, LOCAL, "app").await?["spec"]["contentsId"].take());
     let before = contents().await?;
-    publish("1.1.0")?;
     terminate(&world.hub).await?;
 
     let route = world.sandbox.proxy().await?;
@@ -40,15 +46,7 @@ async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on
 
 #[tokio::test]
 async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
-    let (world, charts) = (World::start().await?, ChartRepo::start()?);
-    let publish =
-        |version| charts.add("app", version, &[("templates/a.yaml", &config_map("app", "{{ .Chart.Version }}"))]);
-    publish("1.0.0")?;
-    let floating = json!({ "helm": { "repo": charts.url(), "chart": "app", "version": "1.x" } });
-    let commit = world.repo.commit_files(&[("fleet.yaml", &floating.to_string())])?;
-    world.follow(LOCAL, "app", json!({})).await?;
-    world.ready_at(LOCAL, "app", &commit).await?;
-    publish("1.1.0")?;
+    let (world, _charts) = behind_a_range().await?;
 
     let metrics = get(&world.hub, "/metrics").await?;
     for line in [
