@@ -1,6 +1,6 @@
 //! What is deleted takes with it what the hub's watches have not shown yet, such as the work of another replica.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use sandbox::{Call, Fault, GitRepo, Proxy, Sandbox, eventually};
 use serde_json::json;
 
@@ -10,7 +10,15 @@ async fn start() -> Result<(World, Proxy)> {
     let (sandbox, repo) = (Sandbox::start().await?, GitRepo::new()?);
     let (route, user) = (sandbox.proxy().await?, sandbox.user("unused").await?);
     let hub = start_hub(route.kubeconfig(), &[], "leading").await?;
-    Ok((World { hub, sandbox, user, git: repo.serve()?, repo }, route))
+    let world = World { hub, sandbox, user, git: repo.serve()?, repo };
+    // A hub that has just taken its namespaces reconciles nothing until it has listed Bundles again.
+    world.follow(LOCAL, "empty", json!({ "paths": ["none"] })).await?;
+    let has_finalizer = || async {
+        let source = world.sandbox.get(GIT_REPO, LOCAL, "empty").await?;
+        source["metadata"].get("finalizers").map(drop).context("no finalizer")
+    };
+    eventually("the hub is at work", has_finalizer).await?;
+    Ok((world, route))
 }
 
 /// The hub hears no more of a resource, not even the answers to its own creates.

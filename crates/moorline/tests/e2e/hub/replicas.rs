@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sandbox::{Fault, Run, eventually};
 use serde_json::json;
 
@@ -57,6 +57,11 @@ async fn deploy(world: &World, replicas: &[&Running], value: &str) -> Result<Ser
     Ok(servers)
 }
 
+/// A replica has metrics for the GitRepos of its own namespaces only.
+async fn exported_git_repos(replica: &Running) -> Result<usize> {
+    Ok(get(replica, "/metrics").await?.matches("\nfleet_gitrepo_ready_clusters{").count())
+}
+
 fn teams() -> impl Iterator<Item = String> {
     (0..TEAMS).map(|number| format!("team{number}"))
 }
@@ -84,7 +89,7 @@ async fn a_replica_that_comes_or_goes_moves_only_its_own_part() -> Result<()> {
     assert_eq!(moves(&two, &three).1, [third_user.name()].into());
     let mut exported = 0;
     for replica in [&world.hub, &second, &third] {
-        exported += get(replica, "/metrics").await?.matches("\nfleet_gitrepo_ready_clusters{").count();
+        exported += exported_git_repos(replica).await?;
     }
     assert_eq!(exported, TEAMS);
 
@@ -128,24 +133,31 @@ async fn a_replica_whose_watch_is_behind_does_not_bring_a_deleted_repository_bac
     let commit = world.repo.commit_files(&[("a/fleet.yaml", ""), ("a/value.yaml", &config_map("a", "here"))])?;
     world.follow(LOCAL, "apps", json!({})).await?;
     world.ready_at(LOCAL, "apps", &commit).await?;
-    let route = world.sandbox.proxy().await?;
-    let behind = start_hub(route.kubeconfig(), &[], "standing by").await?;
-    let refuse = |parts: &'static [&str]| {
-        route.decide(|call| if parts.iter().any(|it| call.path.contains(it)) { Fault::Fail(500) } else { Fault::Pass });
-    };
-    refuse(&["/leases", "/v1alpha1/gitrepos"]);
+    terminate(&world.hub).await?;
+    let routes = [world.sandbox.proxy().await?, world.sandbox.proxy().await?];
+    let first = start_hub(routes[0].kubeconfig(), &[], "leading").await?;
+    let second = start_hub(routes[1].kubeconfig(), &[], "standing by").await?;
+    eventually("the replicas share evenly", || share_evenly([&first, &second])).await?;
+    // Which of them has the namespace is a matter of chance.
+    let (owner, behind, route) = eventually("one of them has the GitRepo", || async {
+        match (exported_git_repos(&first).await?, exported_git_repos(&second).await?) {
+            (1, 0) => Ok((&first, &second, &routes[1])),
+            (0, 1) => Ok((&second, &first, &routes[0])),
+            counts => bail!("they export {counts:?}"),
+        }
+    })
+    .await?;
+    route.decide(|call| if call.path.ends_with("/v1alpha1/gitrepos") { Fault::Fail(500) } else { Fault::Pass });
     route.cut_open_watches();
-    eventually("the first serves everything", || share_evenly([&world.hub])).await?;
     world.sandbox.delete(GIT_REPO, LOCAL, "apps").await?;
     world.gone(GIT_REPO, LOCAL, "apps").await?;
 
-    terminate(&world.hub).await?;
     let waits = || behind.log().matches("timed out waiting to list GitRepo objects object=GitRepo").count();
     let before = waits();
-    refuse(&["/v1alpha1/gitrepos"]);
+    terminate(owner).await?;
     eventually("it waits for a list", || async { (waits() > before).then_some(()).context(behind.log_tail()) }).await?;
     ensure!(world.sandbox.list(BUNDLE, LOCAL).await?.is_empty());
-    refuse(&[]);
+    route.decide(|_| Fault::Pass);
     world.gone("ConfigMap", "default", "a").await
 }
 
