@@ -20,16 +20,9 @@ use crate::clock;
 use crate::hub::Hub;
 use crate::id::{Key, Kind, interned_key, version};
 use crate::index::Input;
-use crate::server::INDEXED;
+use crate::server::{INDEXED, Listing};
 
 const RETRY_DELAYS: RangeInclusive<Duration> = Duration::from_millis(250)..=Duration::from_secs(3);
-
-/// A list that is under way.
-struct Listing {
-    /// Our latest write before it began.
-    written: u64,
-    newest: u64,
-}
 
 /// Starts a watch for each kind, and returns once their first lists are in the index.
 pub(crate) async fn start(hub: &Arc<Hub>, watches: &mut JoinSet<()>) {
@@ -67,7 +60,8 @@ where
         watch.changes(known.iter().cloned(), |object| interned_key(object.meta()))
     };
     let (mut listed, mut listing, mut is_failing) = (Some(listed), None::<Listing>, false);
-    let (mut known, mut list_began) = (HashSet::new(), clock::steady());
+    let begin_list = || Some(hub.server.begin_list(kind, clock::steady()));
+    let mut known = HashSet::new();
     let mut changes = start(&known);
     loop {
         let change = tokio::select! {
@@ -77,22 +71,18 @@ where
                 changes = start(&known);
                 continue;
             }
-            () = hub.server.wants_list_after(kind, list_began), if listing.is_none() => {
-                (changes, list_began) = (start(&known), clock::steady());
+            () = hub.server.wants_list(kind), if listing.is_none() => {
+                (changes, listing) = (start(&known), begin_list());
                 continue;
             }
             else => return,
         };
         is_failing &= matches!(change, Change::Listing | Change::Failed(_));
-        // A kind that the server lacks keeps nobody waiting for its list.
         if matches!(&change, Change::Failed(error) if error.code() == Some(404)) {
-            hub.server.has_listed(kind, jiff::Timestamp::MAX);
+            hub.server.lacks(kind);
         }
         match change {
-            Change::Listing => {
-                listing = Some(Listing { written: hub.server.written(kind), newest: 0 });
-                list_began = clock::steady();
-            }
+            Change::Listing => listing = begin_list(),
             Change::Listed(key, object) | Change::Applied(key, object) => {
                 let version = version(object.meta());
                 feed(&hub, kind, &key, Some(whole(object)));
@@ -112,9 +102,8 @@ where
                 known.remove(&key);
             }
             Change::Synced => {
-                let Some(Listing { written, newest }) = listing.take() else { continue };
-                hub.server.relisted(kind, written, newest);
-                hub.server.has_listed(kind, list_began);
+                let Some(listing) = listing.take() else { continue };
+                hub.server.end_list(kind, listing);
                 listed.take().map(|listed| listed.send(()));
             }
             // An older Fleet lacks some kinds.

@@ -16,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+pub(crate) use self::progress::Listing;
 use self::progress::WatchProgress;
 use crate::Error;
 use crate::id::{Id, Kind, version};

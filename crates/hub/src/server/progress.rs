@@ -34,6 +34,14 @@ struct Versions {
     listed: Timestamp,
 }
 
+/// A list that is under way.
+pub(crate) struct Listing {
+    began: Timestamp,
+    /// Our latest write before it began.
+    written: u64,
+    pub(crate) newest: u64,
+}
+
 #[derive(Default)]
 pub(super) struct WatchProgress {
     versions: watch::Sender<Versions>,
@@ -50,17 +58,25 @@ impl Server {
         self.track(kind, |versions| versions.seen = version);
     }
 
-    /// The version of our latest write to a kind.
-    pub(crate) fn written(&self, kind: Kind) -> u64 {
-        self.watches.get(&kind).map_or(0, |watch| watch.versions.borrow().written)
+    pub(crate) fn begin_list(&self, kind: Kind, now: Timestamp) -> Listing {
+        let written = self.watches.get(&kind).map_or(0, |watch| watch.versions.borrow().written);
+        Listing { began: now, written, newest: 0 }
     }
 
-    /// Notes a fresh list, which shows every write up to `written`. It may follow a restore of etcd, so that version
-    /// is forgotten and not compared with `newest`.
-    pub(crate) fn relisted(&self, kind: Kind, written: u64, newest: u64) {
-        self.track(kind, |now| {
-            (now.seen, now.written) = (newest, if now.written == written { 0 } else { now.written })
+    /// Notes that the index holds a whole list. It shows every write from before it began, and may follow a restore of
+    /// etcd, so the version of those is forgotten and not compared.
+    pub(crate) fn end_list(&self, kind: Kind, Listing { began, written, newest }: Listing) {
+        self.track(kind, |versions| {
+            (versions.seen, versions.listed) = (newest, began);
+            if versions.written == written {
+                versions.written = 0;
+            }
         });
+    }
+
+    /// A kind that the server lacks keeps nobody waiting for its list.
+    pub(crate) fn lacks(&self, kind: Kind) {
+        self.track(kind, |versions| versions.listed = Timestamp::MAX);
     }
 
     /// Has most kinds listed again. A watch may have been silent while another replica acted on its news.
@@ -68,17 +84,12 @@ impl Server {
         relisted_kinds().for_each(|kind| self.track(kind, |versions| versions.list_wanted = now));
     }
 
-    /// Returns once a newer list of the kind is wanted than the one that began then.
-    pub(crate) async fn wants_list_after(&self, kind: Kind, began: Timestamp) {
+    /// Returns once a newer list of the kind is wanted than the last.
+    pub(crate) async fn wants_list(&self, kind: Kind) {
         match self.watches.get(&kind) {
-            Some(watch) => drop(watch.versions.subscribe().wait_for(|now| now.list_wanted > began).await),
+            Some(watch) => drop(watch.versions.subscribe().wait_for(|now| now.list_wanted > now.listed).await),
             None => std::future::pending().await,
         }
-    }
-
-    /// Notes that the index holds all that there was of a kind at this time.
-    pub(crate) fn has_listed(&self, kind: Kind, began: Timestamp) {
-        self.track(kind, |versions| versions.listed = began);
     }
 
     /// Waits for the lists that were [wanted](Self::want_lists) at this time.
