@@ -1,5 +1,7 @@
 //! Writes what a plan has decided for BundleDeployments.
 
+use std::time::{Duration, Instant};
+
 use api::labels;
 use futures::StreamExt;
 use serde_json::json;
@@ -15,12 +17,21 @@ use crate::{Error, content};
 
 /// How many clusters one bundle writes to at once.
 const FAN_OUT: usize = 16;
+/// Each bundle of a commit calls for a plan of deliveries, and each plan goes over all of them. So the next one waits this
+/// many times as long as the last took.
+const REST_FACTOR: u32 = 30;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// Tells the deployments in a cluster's namespace what the cluster lacks of their commits.
 pub(super) async fn reconcile_deliveries(hub: &Hub, namespace: &Id) -> Reconciled {
     hub.server.caught_up(&[Kind::BundleDeployment]).await?;
-    let plan = hub.with(|index| index.plan_deliveries(&namespace.key.name, clock::steady()));
-    take_steps(hub, namespace, plan.steps).await.map(|()| plan.again.into())
+    let (plan, took) = hub.with(|index| {
+        let started = Instant::now();
+        (index.plan_deliveries(&namespace.key.name, clock::steady()), started.elapsed())
+    });
+    take_steps(hub, namespace, plan.steps).await?;
+    tokio::time::sleep((REST_FACTOR * took).min(LONGEST_REST)).await;
+    Ok(plan.again.into())
 }
 
 /// Tries every step, and returns the error that is most worth reporting.

@@ -240,20 +240,22 @@ impl SourceEntry {
         self.scan.as_ref().filter(|_| !self.object.is_deleted())?.bundles.get(name)
     }
 
+    /// Its scan, unless that is of an earlier spec, such as one with a wrong branch.
+    pub(crate) fn current_scan(&self) -> Option<&Scan> {
+        self.scan.as_deref().filter(|scan| scan.generation == self.object.generation())
+    }
+
     /// Whether its scan is of what the remote has told this hub. A GitRepo that does not poll starts from its status.
     pub(crate) fn has_been_read(&self) -> bool {
         let recalls = matches!(&self.object, SourceObject::Git(repo) if repo.spec.disable_polling);
         let has_polled = self.timings.polls.successes.get() > 0 && self.progress.revision == self.progress.polled;
-        self.scan.as_ref().is_some_and(|scan| scan.generation == self.object.generation()) && (has_polled || !recalls)
+        self.current_scan().is_some() && (has_polled || !recalls)
     }
 
     /// Whether a whole scan of the current spec found no such bundle.
     pub(crate) fn has_dropped(&self, name: &str) -> bool {
-        let is_final = |scan: &&Arc<Scan>| scan.complete && scan.generation == self.object.generation();
-        self.scan
-            .as_ref()
-            .filter(is_final)
-            .is_some_and(|scan| !scan.bundles.contains_key(name) && !scan.emptied.contains(name))
+        let lacks = |scan: &Scan| !scan.bundles.contains_key(name) && !scan.emptied.contains(name);
+        self.current_scan().is_some_and(|scan| scan.complete && lacks(scan))
     }
 }
 

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-use api::{Departure, ResourceCounts, State, Summary};
+use api::{Departure, Reason, ResourceCounts, State, Summary};
 use jiff::Timestamp;
 
 use super::Index;
 use crate::explain::{Obstacle, Wait};
 use crate::id::{Id, Key, Kind};
-use crate::model::deployment::Observed;
+use crate::model::deployment::{AgentReport, Observed};
 use crate::model::targeting::Outcome;
 
 /// An object, or one partition of a Bundle.
@@ -82,6 +82,8 @@ pub(crate) struct Row {
     partitions: Vec<usize>,
     unavailable: bool,
     lagging: bool,
+    is_failing: bool,
+    awaits_dependency: bool,
 }
 
 #[derive(Default)]
@@ -93,6 +95,10 @@ pub(crate) struct Totals {
     pub(crate) lagging: i64,
     /// The deployments that are not ready, worst first.
     pub(crate) troubled: BTreeSet<(Reverse<State>, Key)>,
+    /// Those of them that do more than wait. Fleet's states do not tell the two apart.
+    pub(crate) failing: BTreeSet<(Reverse<State>, Key)>,
+    /// How many of them wait for a dependency.
+    pub(crate) awaiting_dependency: i64,
     pub(crate) leaving: BTreeSet<Key>,
     /// A source's clusters, or a cluster's sources.
     pub(crate) members: BTreeMap<Id, Box<Member>>,
@@ -126,6 +132,15 @@ impl DeploymentEntry {
     fn is_current(&self) -> bool {
         let live = self.observed.as_ref().map(|observed| &observed.live.id);
         self.want.as_ref().is_none_or(|want| want.outcome.as_ref().is_ok_and(|revision| Some(&revision.id) == live))
+    }
+
+    fn report(&self) -> Option<&AgentReport> {
+        self.observed.as_ref()?.trouble.as_deref()
+    }
+
+    /// Its agent is getting on, or waits for something else.
+    fn only_waits(&self) -> bool {
+        self.want.as_ref().is_none_or(|want| want.outcome.is_ok()) && self.report().is_some_and(AgentReport::only_waits)
     }
 
     fn state(&self, offline: bool) -> Option<State> {
@@ -173,6 +188,10 @@ impl Totals {
         self.lagging += times * i64::from(row.lagging);
         if state != State::Ready {
             toggle(&mut self.troubled, (Reverse(state), deployment.clone()), times);
+            self.awaiting_dependency += times * i64::from(row.awaits_dependency);
+        }
+        if row.is_failing {
+            toggle(&mut self.failing, (Reverse(state), deployment.clone()), times);
         }
         let Some(id) = member else { return };
         let member = self.members.entry(id.clone()).or_default();
@@ -288,6 +307,9 @@ impl Index {
             partitions: deployment.want.as_ref().map(|want| want.partitions.clone()).unwrap_or_default(),
             unavailable: observed.is_some_and(|observed| !observed.is_blank()) && !available,
             lagging: !available || !deployment.is_current(),
+            is_failing: matches!(state, Some(State::ErrApplied | State::NotReady | State::Modified))
+                && (offline || !deployment.only_waits()),
+            awaits_dependency: deployment.report().is_some_and(|it| it.reason == Reason::WaitingForDependency),
         })
     }
 }

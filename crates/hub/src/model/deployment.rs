@@ -61,6 +61,13 @@ pub(crate) struct AgentReport {
     pub(crate) incomplete: bool,
 }
 
+impl AgentReport {
+    pub(crate) fn only_waits(&self) -> bool {
+        let has_error = self.non_ready.iter().any(|object| object.summary.error);
+        (self.reason == Reason::ObjectNotReady && !has_error) || self.reason.is_waiting()
+    }
+}
+
 /// A BundleDeployment as last seen. The hub holds one of these for every bundle on every cluster.
 #[derive(Debug)]
 pub(crate) struct Observed {

@@ -126,10 +126,8 @@ fn health(index: &Index, cluster: &Key, observed: &Observed) -> Health {
 
 /// Whether some bundle on a cluster may be what its dependents wait for. Then that is the one to tell of.
 fn has_other_trouble(index: &Index, cluster: &Key) -> bool {
-    index.totals(&Kind::Cluster.id(cluster)).troubled.iter().any(|(_, key)| {
-        let report = index.observed(key).and_then(|observed| observed.trouble.as_deref());
-        report.is_none_or(|report| report.reason != Reason::WaitingForDependency)
-    })
+    let totals = index.totals(&Kind::Cluster.id(cluster));
+    totals.troubled.len() as i64 > totals.awaiting_dependency
 }
 
 fn wait(deployment: &DeploymentEntry) -> Option<Wait> {

@@ -8,7 +8,7 @@
 //! A wrong branch or a mistyped label takes away the bundle that an object was on its way to, and then nothing seems to be
 //! late. So the word also lists the bundles whose removal the brake holds, or has yet to judge.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use api::{Brake, Delivery, Departure, Outstanding};
@@ -53,65 +53,69 @@ struct Commit {
     doubted: Vec<Outstanding>,
 }
 
+impl Commit {
+    fn delivery_for(&self, observed: &Observed) -> Delivery {
+        let is_own = |it: &&Outstanding| match it {
+            Outstanding::Bundle { name, .. } | Outstanding::Removal { name } => *name == *observed.bundle.name,
+            Outstanding::Scan => false,
+        };
+        let leaving = self.leaving.iter().take_while(|_| observed.removal.is_some());
+        let others = self.late.iter().chain(leaving).filter(|it| !is_own(it));
+        let doubted = self.doubted.iter().take_while(|_| !observed.has_removal_approval());
+        let outstanding = others.chain(doubted).take(MAX_LISTED).cloned().collect();
+        Delivery { occasion: observed.occasion(), given: self.given.clone(), outstanding }
+    }
+}
+
 impl Index {
     /// The writes that the waiting deployments of one cluster's namespace are owed.
     pub(crate) fn plan_deliveries(&mut self, deployment_namespace: &str, now: Timestamp) -> Plan {
+        let mut by_origin = BTreeMap::<_, Vec<_>>::new();
+        for key in self.awaiting_delivery.get(deployment_namespace).into_iter().flatten() {
+            if let Some(observed) = self.observed(key).filter(|observed| self.has_its_labels(observed)) {
+                let origin = (observed.bundle.namespace.clone(), observed.source.clone());
+                by_origin.entry(origin).or_default().push(key.clone());
+            }
+        }
+        by_origin.retain(|(namespace, _), _| self.share.has_namespace(namespace));
         let mut plan = Plan::default();
-        let mut awaiting = self.awaiting_delivery.get(deployment_namespace).cloned().unwrap_or_default();
-        // One that has lost its labels does not say which bundles it goes with.
-        let is_ours = |namespace: &str| !namespace.is_empty() && self.share.has_namespace(namespace);
-        awaiting.retain(|key| self.observed(key).is_some_and(|it| is_ours(&it.bundle.namespace)));
-        awaiting.retain(|key| !self.has_lost_its_source(key));
-        awaiting.retain(|key| {
+        for ((_, source), mut awaiting) in by_origin {
             // One that has never been applied has nothing to delete.
-            let observed = self.deployments.get(key).and_then(|deployment| deployment.observed.as_deref());
-            let source = observed.filter(|it| it.applied_since.is_some()).and_then(|it| it.source.clone());
-            let waits = source.is_some_and(|source| self.poll_neighbours(key, &source, now));
-            if waits {
+            let may_delete = |index: &Self, key: &Key| index.observed(key).is_some_and(|it| it.applied_since.is_some());
+            if let Some((key, source)) = awaiting.iter().find(|key| may_delete(self, key)).zip(source)
+                && self.poll_neighbours(key, &source, now)
+            {
                 plan.look_again(RECHECK);
+                awaiting.retain(|key| !may_delete(self, key));
             }
-            !waits
-        });
-        let mut commits = HashMap::new();
-        for key in &awaiting {
-            let Some(observed) = self.deployments.get(key).and_then(|deployment| deployment.observed.as_deref()) else {
-                continue;
-            };
-            let commit = commits.entry((&observed.bundle.namespace, &observed.source));
-            let Some(Commit { given, late, leaving, doubted }) =
-                commit.or_insert_with(|| self.commit(key, observed, now))
-            else {
-                plan.look_again(RECHECK);
-                continue;
-            };
-            let is_own = |it: &&Outstanding| match it {
-                Outstanding::Bundle { name, .. } | Outstanding::Removal { name } => *name == *key.name,
-                Outstanding::Scan => false,
-            };
-            let others =
-                late.iter().chain(leaving.iter().filter(|_| observed.removal.is_some())).filter(|it| !is_own(it));
-            let doubted = doubted.iter().filter(|_| !observed.has_removal_approval());
-            let outstanding = others.chain(doubted).take(MAX_LISTED).cloned().collect();
-            let delivery = Delivery { occasion: observed.occasion(), given: given.clone(), outstanding };
-            if observed.delivery.as_deref() != Some(&delivery.to_annotation()) {
-                plan.steps.push(Step::new(key, Change::Deliver(delivery)));
-            }
+            self.deliver(&awaiting, now, &mut plan);
         }
         plan
     }
 
-    fn has_lost_its_source(&self, deployment: &Key) -> bool {
-        let unlabelled = self.observed(deployment).filter(|it| it.source.is_none() && it.removal.is_none());
-        unlabelled.is_some_and(|it| self.owning_source(&it.bundle).is_some())
+    /// These are of one source, on one cluster.
+    fn deliver(&self, awaiting: &[Key], now: Timestamp, plan: &mut Plan) {
+        let mut awaiting = awaiting.iter().filter_map(|key| Some((key, self.observed(key)?))).peekable();
+        let Some((key, observed)) = awaiting.peek() else { return };
+        let Some(commit) = self.commit(key, observed, now) else { return plan.look_again(RECHECK) };
+        for (key, observed) in awaiting {
+            let delivery = commit.delivery_for(observed);
+            if observed.delivery.as_deref() != Some(&delivery.to_annotation()) {
+                plan.steps.push(Step::new(key, Change::Deliver(delivery)));
+            }
+        }
+    }
+
+    /// Only its labels tell the hub and its agent which bundles a deployment goes with.
+    fn has_its_labels(&self, observed: &Observed) -> bool {
+        let needs_no_source = || observed.removal.is_some() || self.owning_source(&observed.bundle).is_none();
+        !observed.bundle.namespace.is_empty() && (observed.source.is_some() || needs_no_source())
     }
 
     /// What the cluster of this deployment lacks of its source's bundles; `None` while some are under way.
     fn commit(&self, key: &Key, observed: &Observed, now: Timestamp) -> Option<Commit> {
         let source = observed.source.as_ref().and_then(|id| self.sources.get_key_value(id));
-        // The scan of an earlier spec may be that of a wrong branch.
-        let is_unread =
-            |it: &SourceEntry| it.scan.as_ref().is_none_or(|scan| scan.generation != it.object.generation());
-        if let Some((_, source)) = source.filter(|(_, source)| is_unread(source) && !source.object.is_deleted()) {
+        if let Some((_, source)) = source.filter(|(_, it)| it.current_scan().is_none() && !it.object.is_deleted()) {
             let has_failed = source.attempted && source.progress.generation == source.object.generation();
             return has_failed.then(|| Commit { late: vec![Outstanding::Scan], ..Commit::default() });
         }
@@ -229,9 +233,9 @@ impl Index {
             return Arrival::Delivered;
         };
         let has_heard = observed.is_none_or(|observed| observed.staged != observed.live.id);
-        // Without its labels, its agent does not count it among the commit's bundles.
-        let is_labelled = |it: &Observed| it.bundle == *bundle && (it.source.is_some() || entry.source.is_none());
-        let has = |it: &Observed, revision: &str| *it.live.id == *revision && it.removal.is_none() && is_labelled(it);
+        let has = |it: &Observed, revision: &str| {
+            *it.live.id == *revision && it.removal.is_none() && it.bundle == *bundle && self.has_its_labels(it)
+        };
         match (&want.outcome, &want.hold) {
             (Err(_), _) => Arrival::Late(Late::TargetingFails),
             (Ok(revision), _) if observed.is_some_and(|it| has(it, &revision.id)) => Arrival::Delivered,

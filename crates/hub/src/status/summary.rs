@@ -116,7 +116,7 @@ impl<'a> RollUp<'a> {
     /// One part for each state, worst first, with its first failing deployment: `NotReady(2) [Cluster ns/name: why]`.
     fn message(&self) -> String {
         let parts = State::STORED.into_iter().rev().filter_map(|state| {
-            let key = self.failing(state).or(self.in_state(state).next())?;
+            let key = self.failing(state).or(first_in(&self.totals.troubled, state))?;
             let ((kind, name), cause) = (self.name(key), self.cause(key, self.index.deployments.get(key)?, state));
             let separator = if cause.is_empty() { "" } else { ": " };
             Some(format!("{state}({}) [{kind} {name}{separator}{cause}]", self.totals.summary.count(state)))
@@ -124,23 +124,9 @@ impl<'a> RollUp<'a> {
         parts.collect::<Vec<_>>().join("; ")
     }
 
-    fn in_state(&self, state: State) -> impl Iterator<Item = &'a Key> {
-        let from = self.totals.troubled.range((Reverse(state), Key::new("", ""))..);
-        from.take_while(move |(its, _)| *its == Reverse(state)).map(|(_, key)| key)
-    }
-
-    /// The first deployment in a state that does more than wait. Fleet's states do not tell the two apart.
+    /// The first deployment in a state that does more than wait.
     pub(super) fn failing(&self, state: State) -> Option<&'a Key> {
-        let only_waits = |key: &Key| {
-            let deployment = self.index.deployments.get(key)?;
-            let is_sound = self.outage(key).is_none() && deployment.want.as_ref().is_none_or(|it| it.outcome.is_ok());
-            let trouble = deployment.observed.as_ref()?.trouble.as_deref()?;
-            let is_progressing = trouble.reason == Reason::ObjectNotReady
-                && !trouble.non_ready.iter().any(|object| object.summary.error);
-            Some(is_sound && (is_progressing || trouble.reason.is_waiting()))
-        };
-        let can_fail = matches!(state, State::ErrApplied | State::NotReady | State::Modified);
-        self.in_state(state).take_while(|_| can_fail).find(|key| only_waits(key) != Some(true))
+        first_in(&self.totals.failing, state)
     }
 
     fn removals(&self) -> String {
@@ -198,6 +184,11 @@ impl<'a> RollUp<'a> {
             (hold, _) => hold.map(ToString::to_string).unwrap_or_default(),
         }
     }
+}
+
+fn first_in(deployments: &BTreeSet<(Reverse<State>, Key)>, state: State) -> Option<&Key> {
+    let (its, key) = deployments.range((Reverse(state), Key::new("", ""))..).next()?;
+    (*its == Reverse(state)).then_some(key)
 }
 
 /// What keeps a deployment that is no longer wanted from getting its removal order.

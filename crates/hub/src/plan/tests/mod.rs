@@ -272,6 +272,21 @@ fn one_clusters_failure_stays_its_own() {
 }
 
 #[test]
+fn a_sources_status_names_a_bundle_that_fails_before_those_that_only_wait() {
+    let mut fleet = Fleet::new(1);
+    fleet.scan(true, &[("a", plain()), ("b", plain())]);
+    let mut report = |bundle, reason: &str| {
+        let failed = json!({ "type": "Deployed", "status": "False", "reason": reason, "message": reason });
+        fleet.write(&deployment("c0", bundle), Write::Status(0, json!({ "conditions": [failed] })));
+        let awaiting = fleet.index.totals(&Kind::Cluster.named(NS, "c0")).awaiting_dependency;
+        (fleet.status()["display"]["message"].as_str().unwrap().to_owned(), awaiting)
+    };
+    report("a", "WaitingForDependency");
+    assert_eq!(report("b", "ApplyFailed"), ("ErrApplied(2) [Bundle b: ApplyFailed]".into(), 1));
+    assert_eq!(report("b", "WaitingForDependency"), ("ErrApplied(2) [Bundle a: WaitingForDependency]".into(), 2));
+}
+
+#[test]
 fn an_offline_clusters_old_error_is_labelled_with_its_commit() {
     let mut fleet = Fleet::new(2);
     fleet.labels[labels::COMMIT] = json!("badbadbadbad");
