@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use sandbox::{ChartRepo, Fault, eventually};
 use serde_json::{Value, json};
 
-use super::{BUNDLE, GIT_REPO, LOCAL, World, config_map, get, logs, shows, start_hub, terminate};
+use super::{BUNDLE, CLUSTER, GIT_REPO, LOCAL, World, config_map, get, logs, shows, start_hub, terminate};
 use crate::support::Moorline;
 
 /// A hub has deployed version 1.0.0 of a chart for the range `1.x`, and 1.1.0 has come out since.
@@ -47,6 +47,15 @@ async fn a_new_hub_that_cannot_read_what_is_stored_moves_no_range_of_versions_on
 #[tokio::test]
 async fn a_standby_takes_over_and_changes_nothing() -> Result<()> {
     let (world, _charts) = behind_a_range().await?;
+    // A status that is still owed would be the standby's to write.
+    for (kind, name) in [(BUNDLE, "app"), (CLUSTER, "local"), ("clustergroups.fleet.cattle.io", "default")] {
+        eventually("every status is written", || async {
+            let status = world.sandbox.get(kind, LOCAL, name).await?["status"].take();
+            ensure!(status["summary"]["ready"] == 1 && status["display"].get("state").is_none(), "{status}");
+            Ok(())
+        })
+        .await?;
+    }
 
     let metrics = get(&world.hub, "/metrics").await?;
     for line in [

@@ -182,6 +182,8 @@ async fn agents_that_start_together_queue_for_the_hub_and_its_leases_do_not() ->
     for name in &clusters {
         world.condition([CLUSTER, LOCAL, name], ["Connected", "True", ""]).await?;
     }
+    let is_full = || async { (stalled.load(Ordering::Relaxed) >= AT_ONCE).then_some(()).context(hub.log_tail()) };
+    eventually("as many as may ask have asked", is_full).await?;
     assert_eq!(stalled.load(Ordering::Relaxed), AT_ONCE);
     ensure!(!hub.log().contains("stepping down"), "{}", hub.log_tail());
     Ok(())
