@@ -1,8 +1,10 @@
 //! What work costs an API server. The benchmarks time the same at scale, but only these counts are free of the clock.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use kube::api::{Api, ListParams, ResourceExt};
 use sandbox::{Request, Run, User, eventually};
 use serde_json::json;
 
@@ -86,42 +88,68 @@ async fn a_hub_writes_only_the_deployments_that_change(world: &World) -> Result<
         world.ready_at(TEAM, "apps", &commit).await?;
         world.polls(3).await
     };
-    // Agents' reports are left out, since their number depends on how fast each step is.
-    let orders = |writes: Vec<Request>| {
-        Vec::from_iter(writes.into_iter().filter(|it| it.resource == "bundledeployments" && it.subresource.is_empty()))
-    };
     world.sandbox.kubectl().args(["create", "namespace", TEAM]).run().await?;
     for name in &clusters {
         world.enrol(TEAM, name, world.sandbox.kubeconfig(), json!({})).await?;
         world.condition([super::CLUSTER, TEAM, name], ["Connected", "True", ""]).await?;
     }
     (0..BUNDLES).try_for_each(|number| write(number, "first"))?;
-    let mut made = orders(cost(&world.user, deploy()).await?.0);
-    made.retain(|it| it.code < 300);
+    let made = orders_within_budget(cost(&world.user, deploy()).await?, BUNDLES)?;
     // One that meets a passing failure is also told that its commit is complete.
     ensure!((BUNDLES * CLUSTERS..=(BUNDLES + 1) * CLUSTERS).contains(&made.len()), "{made:#?}");
 
     write(0, "second")?;
-    let mut changed = orders(cost(&world.user, deploy()).await?.0);
-    changed.retain(|it| it.code < 300);
+    let changed = orders_within_budget(cost(&world.user, deploy()).await?, 1)?;
     ensure!(changed.len() == CLUSTERS && changed.iter().all(|it| it.name == "apps-app0"), "{changed:#?}");
     Ok(())
 }
 
+/// Checks the requests for a commit that changes this many bundles, and gives the writes of deployments that succeeded.
+fn orders_within_budget((mut writes, mut reads): (Vec<Request>, Vec<Request>), bundles: usize) -> Result<Vec<Request>> {
+    let deployments = bundles * CLUSTERS;
+    // Leases, probes and the renewal of watches follow the clock.
+    writes.retain(|it| it.resource != "leases");
+    reads.retain(|it| it.resource != "leases" && !it.resource.is_empty() && it.verb != "watch");
+    // A deployment needs its files and values, and values that are already stored are read back.
+    ensure!(reads.len() <= 4 * deployments + 2, "{reads:#?}");
+
+    let (statuses, stored): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.subresource == "status");
+    let is_deployment = |it: &Request| it.resource == "bundledeployments";
+    let (orders, inputs): (Vec<_>, Vec<_>) = stored.into_iter().partition(|it| is_deployment(it) && it.code < 300);
+    // Files and values, each Bundle's commit, a finalizer, and a few writes that are refused and made again.
+    ensure!(inputs.len() <= deployments + 2 * bundles + BUNDLES + 1 + CLUSTERS, "{inputs:#?}");
+
+    // A slow step is reported while it lasts, so the reports depend on the clock. Each change shows in three summaries.
+    let (reports, summaries): (Vec<_>, Vec<_>) = statuses.into_iter().partition(is_deployment);
+    ensure!(summaries.len() <= 3 * (orders.len() + reports.len()) + BUNDLES + CLUSTERS, "{summaries:#?}");
+    Ok(orders)
+}
+
 async fn a_settled_hub_writes_only_heartbeats(world: &World) -> Result<()> {
-    let started = Instant::now();
+    const MINUTE: u64 = 60;
+    let (before, started) = (last_seen(world).await?, Instant::now());
+    // A write that those times already show must be in the audit log before counting starts.
+    world.polls(1).await?;
     let minute = async {
-        while started.elapsed() < api::Cluster::HEARTBEAT.unsigned_abs() {
+        while started.elapsed().as_secs() <= MINUTE {
             world.polls(1).await?;
         }
         Ok(())
     };
     let (mut writes, _) = cost(&world.user, minute).await?;
-    // The hub's own cluster is one more.
-    let most = (1 + started.elapsed().as_secs() as usize / 60) * (CLUSTERS + 1);
-    let beats = writes.extract_if(.., |it| it.resource == "clusters" && it.subresource == "status").count();
-    ensure!(beats <= most, "{beats} writes of Clusters");
+    for (name, after) in last_seen(world).await? {
+        let is_beat = |it: &mut Request| it.resource == "clusters" && it.subresource == "status" && it.name == name;
+        let (beats, seconds) = (writes.extract_if(.., is_beat).count(), after.abs_diff(before[&name]));
+        ensure!(beats as u64 <= seconds / MINUTE, "{beats} writes moved the lastSeen of {name} by {seconds} seconds");
+    }
     writes.retain(|it| it.resource != "leases" || it.namespace != super::SYSTEM);
     ensure!(writes.is_empty(), "a settled hub writes {writes:#?}");
     Ok(())
+}
+
+/// In seconds, by the Cluster's name.
+async fn last_seen(world: &World) -> Result<BTreeMap<String, i64>> {
+    let clusters = Api::<api::Cluster>::all(world.sandbox.client().await?).list(&ListParams::default()).await?;
+    let seen = |it: &api::Cluster| Some((it.name_any(), it.status.agent.last_seen.as_ref()?.0.as_second()));
+    clusters.iter().map(seen).collect::<Option<_>>().context("a cluster has never been seen")
 }
