@@ -64,15 +64,14 @@ struct Bench {
 }
 
 pub(super) fn run(args: Args, binary: PathBuf) -> Result<()> {
+    let corpus = args.corpus.map_or_else(|| sandbox::shared_dir("charts"), Ok)?;
     let mut bench =
         Bench { ours: binary, helm: sandbox::Tools::get()?.path("helm"), runs: args.runs, missed: Vec::new() };
     println!(
         "| Case | Wall, ms | Helm's | Times faster | CPU, ms | Helm's | Times less | Peak, MiB | Helm's | Times less |"
     );
     println!("|---|{}", "--:|".repeat(9));
-    if let Some(corpus) = args.corpus.or_else(|| sandbox::shared_dir("charts").ok()) {
-        bench.corpus(&corpus)?;
-    }
+    bench.corpus(&corpus)?;
     bench.scaling()?;
     ensure!(bench.missed.is_empty(), "targets missed:\n  {}", bench.missed.join("\n  "));
     Ok(())
@@ -80,7 +79,8 @@ pub(super) fn run(args: Args, binary: PathBuf) -> Result<()> {
 
 impl Bench {
     fn corpus(&mut self, corpus: &Path) -> Result<()> {
-        let outcomes = cases(corpus)?.iter().map(|case| self.measure(case)).collect::<Result<Vec<_>>>()?;
+        let cases = cases(corpus)?;
+        let outcomes = cases.iter().map(|case| self.measure(case)).collect::<Result<Vec<_>>>()?;
         ensure!(!outcomes.is_empty(), "there are no charts in {}", corpus.display());
         let median = |figure: fn(&Outcome) -> Usage| Usage::median(&outcomes.iter().map(figure).collect::<Vec<_>>());
         let name = format!("median of {} cases", outcomes.len());
@@ -88,12 +88,9 @@ impl Bench {
         for outcome in outcomes.iter().filter(|outcome| LARGE_CHARTS.contains(&outcome.name.as_str())) {
             self.judge(outcome, LARGE_SPEEDUP);
         }
-        let total = |figure: fn(&Outcome) -> Usage| outcomes.iter().map(|it| figure(it).wall_ms).sum::<f64>();
-        let (ours, helm) = (total(|o| o.ours), total(|o| o.helm));
-        println!("| all cases together | {ours:.1} | {helm:.1} | {:.1} |", helm / ours);
-        if helm / ours < TOTAL_SPEEDUP {
-            self.missed.push(format!("all cases together: not {TOTAL_SPEEDUP} times faster"));
-        }
+        self.judge_total("cases together", &Vec::from_iter(&outcomes));
+        let defaults = cases.iter().zip(&outcomes).filter(|(case, _)| case.values.is_none());
+        self.judge_total("with default values together", &Vec::from_iter(defaults.map(|(_, outcome)| outcome)));
         for outcome in outcomes.iter().filter(|outcome| outcome.gain().wall_ms < 1.0) {
             outcome.print("slower than Helm: ");
             self.missed.push(format!("{}: slower than Helm", outcome.name));
@@ -114,6 +111,15 @@ impl Bench {
         }
         if gain.peak_mib < MEMORY_SAVING {
             self.missed.push(format!("{}: not {MEMORY_SAVING} times less memory", outcome.name));
+        }
+    }
+
+    fn judge_total(&mut self, what: &str, outcomes: &[&Outcome]) {
+        let total = |figure: fn(&Outcome) -> Usage| outcomes.iter().map(|it| figure(it).wall_ms).sum::<f64>();
+        let (name, ours, helm) = (format!("all {} {what}", outcomes.len()), total(|o| o.ours), total(|o| o.helm));
+        println!("| {name} | {ours:.1} | {helm:.1} | {:.1} |", helm / ours);
+        if helm / ours < TOTAL_SPEEDUP {
+            self.missed.push(format!("{name}: not {TOTAL_SPEEDUP} times faster"));
         }
     }
 
