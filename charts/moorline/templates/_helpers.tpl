@@ -59,8 +59,8 @@ securityContext:
 # Otherwise glibc keeps a heap for each thread, and what a render frees in one is of no use to the others.
 - {name: MALLOC_ARENA_MAX, value: "1"}
 {{- end }}
-{{- if and (eq .Values.role "agent") (not (has "GLIBC_TUNABLES" $given)) }}
-# A freed block in a thread's cache keeps its neighbours from merging, which costs an agent a third of its heap.
+{{- if not (has "GLIBC_TUNABLES" $given) }}
+# A freed block in a thread's cache keeps its neighbours from merging, which can triple the memory of a large deployment.
 - {name: GLIBC_TUNABLES, value: glibc.malloc.tcache_count=0}
 {{- end }}
 {{- end }}

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::clusters::{Deployed, Size};
 use super::simulated;
 use super::spent::peak_mib;
-use super::stage::{Stage, core};
+use super::stage::{POD_ENVIRONMENT, Stage, core};
 use super::{Bench, median};
 
 /// Even, so that all is left green.
@@ -90,8 +90,10 @@ async fn list_deployments(stage: &Stage) -> Result<f64> {
 async fn start(bench: &Bench, stage: &Stage, log: &str, arguments: &[&str]) -> Result<Process> {
     let mut command = Command::new(&bench.moorline);
     command.args(["ui", "--listen", "127.0.0.1:0"]).args(arguments).env("KUBECONFIG", stage.sandbox.kubeconfig());
-    // As in the chart's pods.
-    command.envs((!arguments.is_empty()).then_some(("MALLOC_ARENA_MAX", "1")));
+    // Only the hosted dashboard runs in a pod.
+    if !arguments.is_empty() {
+        command.envs(POD_ENVIRONMENT);
+    }
     let ui = Process::spawn(command, &stage.sandbox.dir().join(log))?;
     eventually_within(GIVE_UP, "the dashboard is served", || async {
         ui.log().lines().any(|line| line.starts_with("http")).then_some(()).context(ui.log_tail())

@@ -21,6 +21,9 @@ use super::spent::{children, cpu_seconds, peak_mib};
 pub(super) const LOCAL: &str = "fleet-local";
 /// Requests in flight, as in the hub.
 pub(super) const CONCURRENCY: usize = 32;
+/// How the chart's pods set up the allocator.
+pub(super) const POD_ENVIRONMENT: [(&str, &str); 2] =
+    [("MALLOC_ARENA_MAX", "1"), ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")];
 const GIVE_UP: Duration = Duration::from_secs(3600);
 
 pub(super) struct Stage {
@@ -74,9 +77,7 @@ impl Stage {
         let mut command = Command::new(moorline);
         command.arg(role).env("KUBECONFIG", self.user.kubeconfig());
         command.env("PATH", Tools::get()?.search_path());
-        // As in the chart's pods.
-        command.env("MALLOC_ARENA_MAX", "1");
-        command.envs((role == "agent").then_some(("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")));
+        command.envs(POD_ENVIRONMENT);
         let name = sandbox::unique(role);
         command.env("XDG_CACHE_HOME", self.sandbox.dir().join(&name));
         let process = Process::spawn(command, &self.sandbox.dir().join(format!("{name}.log")))?;

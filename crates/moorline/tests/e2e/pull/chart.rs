@@ -79,6 +79,21 @@ async fn the_chart_starts_each_shard_and_the_agent_with_flags_that_exist() -> Re
 }
 
 #[tokio::test]
+async fn the_chart_sets_up_the_allocator_of_a_hub_and_an_agent_unless_values_do() -> Result<()> {
+    let own = json!({ "name": "GLIBC_TUNABLES", "value": "glibc.malloc.tcache_count=3" });
+    let default = json!({ "name": "GLIBC_TUNABLES", "value": "glibc.malloc.tcache_count=0" });
+    for (role, given, expected) in [("hub", vec![], &default), ("agent", vec![], &default), ("hub", vec![&own], &own)] {
+        let values = format!("role={role},image=moorline,apiServerURL=https://hub.example.com");
+        let template = ["template", CHART, "--set", &values, "--set-json", &format!("env={}", json!(given))];
+        let objects = yaml::parse_all(&Moorline::offline().args(template).run().await?.success()?.stdout)?;
+        let containers = objects.iter().map(|object| &object["spec"]["template"]["spec"]["containers"][0]);
+        let variables = containers.filter_map(|container| container["env"].as_array()).flatten();
+        assert_eq!(Vec::from_iter(variables.filter(|it| it["name"] == "GLIBC_TUNABLES")), [expected], "{role}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_token_file_that_was_not_decoded_is_named_and_not_shown() -> Result<()> {
     let scratch = Scratch::new()?;
     let file = scratch.path().join("token");
