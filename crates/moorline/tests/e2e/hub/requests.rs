@@ -107,26 +107,43 @@ async fn a_hub_writes_only_the_deployments_that_change(world: &World) -> Result<
 /// Checks the requests for a commit that changes this many bundles, and gives the writes of deployments that succeeded.
 fn orders_within_budget((mut writes, mut reads): (Vec<Request>, Vec<Request>), bundles: usize) -> Result<Vec<Request>> {
     let deployments = bundles * CLUSTERS;
-    // Leases, probes and the renewal of watches follow the clock.
-    writes.retain(|it| it.resource != "leases");
-    reads.retain(|it| it.resource != "leases" && !it.resource.is_empty() && it.verb != "watch");
-    // A deployment needs its files and values, and values that are already stored are read back.
-    ensure!(reads.len() <= 4 * deployments + 2, "{reads:#?}");
+    // An Event is written for a passing failure only if that lasts.
+    writes.retain(|it| !follows_the_clock(it) && it.resource != "events");
+    reads.retain(|it| !follows_the_clock(it));
+    let (statuses, mut stored): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.subresource == "status");
 
-    let (statuses, stored): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.subresource == "status");
+    // The bundles have the same values, so all but the first find them stored, and read them back.
+    let refused = Vec::from_iter(stored.extract_if(.., |it| it.code >= 300));
+    ensure!(refused.len() <= deployments + CLUSTERS, "{refused:#?}");
+    // Each deployment reads its files and values, and some do so again after a passing failure.
+    ensure!(reads.len() <= 3 * deployments + refused.len() + 2, "{reads:#?}");
+
     let is_deployment = |it: &Request| it.resource == "bundledeployments";
-    let (orders, inputs): (Vec<_>, Vec<_>) = stored.into_iter().partition(|it| is_deployment(it) && it.code < 300);
-    // Files and values, each Bundle's commit, a finalizer, and a few writes that are refused and made again.
-    ensure!(inputs.len() <= deployments + 2 * bundles + BUNDLES + 1 + CLUSTERS, "{inputs:#?}");
+    let (orders, inputs): (Vec<_>, Vec<_>) = stored.into_iter().partition(is_deployment);
+    // Files, values for the Bundles and for each cluster, each Bundle's commit and a finalizer, with two to spare.
+    ensure!(inputs.len() <= bundles + (1 + CLUSTERS) + BUNDLES + 1 + 2, "{inputs:#?}");
 
-    // A slow step is reported while it lasts, so the reports depend on the clock. Each change shows in three summaries.
+    // One report is enough, but each slow step adds another. Each change shows in three summaries.
     let (reports, summaries): (Vec<_>, Vec<_>) = statuses.into_iter().partition(is_deployment);
+    ensure!(reports.len() <= 5 * deployments, "{reports:#?}");
     ensure!(summaries.len() <= 3 * (orders.len() + reports.len()) + BUNDLES + CLUSTERS, "{summaries:#?}");
     Ok(orders)
 }
 
+/// The replicas' Leases, probes, and the renewal of watches.
+fn follows_the_clock(request: &Request) -> bool {
+    let is_lease = request.resource == "leases" && (request.namespace == super::SYSTEM || !request.is_write());
+    is_lease || request.resource.is_empty() || request.verb == "watch"
+}
+
 async fn a_settled_hub_writes_only_heartbeats(world: &World) -> Result<()> {
     const MINUTE: u64 = 60;
+    eventually("the Clusters' summaries have caught up", || async {
+        let clusters = world.sandbox.list(super::CLUSTER, TEAM).await?;
+        ensure!(clusters.iter().all(|it| it["status"]["summary"]["ready"] == BUNDLES), "{clusters:#?}");
+        Ok(())
+    })
+    .await?;
     let (before, started) = (last_seen(world).await?, Instant::now());
     // A write that those times already show must be in the audit log before counting starts.
     world.polls(1).await?;
@@ -136,13 +153,16 @@ async fn a_settled_hub_writes_only_heartbeats(world: &World) -> Result<()> {
         }
         Ok(())
     };
-    let (mut writes, _) = cost(&world.user, minute).await?;
+    let (mut writes, mut reads) = cost(&world.user, minute).await?;
+    reads.retain(|it| !follows_the_clock(it));
+    // A watch that expires is followed by a list.
+    ensure!(reads.len() <= 25, "a settled hub reads {reads:#?}");
     for (name, after) in last_seen(world).await? {
         let is_beat = |it: &mut Request| it.resource == "clusters" && it.subresource == "status" && it.name == name;
         let (beats, seconds) = (writes.extract_if(.., is_beat).count(), after.abs_diff(before[&name]));
         ensure!(beats as u64 <= seconds / MINUTE, "{beats} writes moved the lastSeen of {name} by {seconds} seconds");
     }
-    writes.retain(|it| it.resource != "leases" || it.namespace != super::SYSTEM);
+    writes.retain(|it| !follows_the_clock(it));
     ensure!(writes.is_empty(), "a settled hub writes {writes:#?}");
     Ok(())
 }
