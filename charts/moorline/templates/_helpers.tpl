@@ -60,7 +60,7 @@ securityContext:
 - {name: MALLOC_ARENA_MAX, value: "1"}
 {{- end }}
 {{- if not (has "GLIBC_TUNABLES" $given) }}
-# A freed block in a thread's cache keeps its neighbours from merging, which can triple the memory of a large deployment.
+# A freed block in a thread's cache keeps its neighbours from merging, which can take several times the memory.
 - {name: GLIBC_TUNABLES, value: glibc.malloc.tcache_count=0}
 {{- end }}
 {{- end }}

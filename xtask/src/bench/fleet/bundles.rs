@@ -24,6 +24,8 @@ pub(super) async fn run(bench: &mut Bench, size: usize) -> Result<()> {
     ours.print_requests();
     bench.at_most("Time over the floor's", ours.seconds / floor.seconds, 2.0);
     bench.at_most("Time over Fleet's", theirs.map(|theirs| ours.seconds / theirs.seconds), 1.0 / 3.0);
+    // A heap that fragments takes more.
+    bench.at_most("Peak MiB", ours.peak_mib, 40.0 + size as f64 / 6.0);
     bench.scales([(tenth(size), &small), (size, &ours)]);
     Ok(())
 }
